@@ -1,0 +1,61 @@
+ACLOCAL_AMFLAGS = -I m4
+
+# collectd's config.h redefines autoconf's PACKAGE macros, so none of them are passed on.
+DEFS = -D_GNU_SOURCE -DCPUSTALL_VERSION='"$(PACKAGE_VERSION)"'
+AM_CPPFLAGS = -I$(srcdir)/src -Isrc $(UNWIND_CFLAGS) $(YAJL_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wformat=2 -Wundef \
+	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wwrite-strings -Wpointer-arith \
+	-Wno-format-truncation $(CHECK_CFLAGS)
+
+# libcore goes into both the plugin and the command; libreports into the command alone, which
+# keeps its parsers out of the root daemon.
+noinst_LTLIBRARIES = libcore.la libreports.la
+libcore_la_SOURCES =
+libcore_la_LIBADD = $(UNWIND_LIBS) $(YAJL_LIBS) $(DW_LIBS) $(ELF_LIBS) $(ZSTD_LIBS) $(LZMA_LIBS) \
+	$(ZLIB_LIBS) -lpfm -lm
+libreports_la_SOURCES =
+
+bin_PROGRAMS =
+check_PROGRAMS =
+check_LTLIBRARIES =
+lib_LTLIBRARIES =
+dist_man_MANS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST = LICENSE README.md conf docs packaging tests
+INSTALL_DATA_HOOKS =
+UNINSTALL_HOOKS =
+
+# A unit test is one file, tests/unit/test_NAME.c, listed in the fragment of the folder it tests.
+UNIT_TESTS =
+LDADD = libreports.la libcore.la $(CMOCKA_LIBS)
+if HAVE_CMOCKA
+check_PROGRAMS += $(UNIT_TESTS)
+TESTS = $(UNIT_TESTS)
+endif
+
+include src/base/Makefile.inc
+include src/kernel/Makefile.inc
+include src/samples/Makefile.inc
+include src/counters/Makefile.inc
+include src/stacks/Makefile.inc
+include src/latency/Makefile.inc
+include src/tasks/Makefile.inc
+include src/output/Makefile.inc
+include src/output/series/Makefile.inc
+include src/output/snapshots/Makefile.inc
+include src/output/reports/Makefile.inc
+include src/monitor/Makefile.inc
+include src/config/Makefile.inc
+include src/plugin/Makefile.inc
+include src/perfdata/Makefile.inc
+include src/cli/Makefile.inc
+include conf/Makefile.inc
+include tests/pmu-sim/Makefile.inc
+
+install-data-hook: $(INSTALL_DATA_HOOKS)
+uninstall-hook: $(UNINSTALL_HOOKS)
+
+dist-hook:
+	find $(distdir) \( -name __pycache__ -o -name .pytest_cache -o -name node_modules \
+		-o -name .deps -o -name .libs -o -name .dirstamp \) -prune -exec rm -rf {} +

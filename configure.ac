@@ -1,0 +1,80 @@
+AC_INIT([cpustall], [0.1.0])
+AC_CONFIG_SRCDIR([src/base/util.h])
+AC_CONFIG_AUX_DIR([aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+dnl Everything that is missing is listed at once, with the package behind it.
+missing=
+AC_DEFUN([MISSING], [missing="$missing
+  $1: install $2"])
+dnl NEED_MODULE(VARIABLE, pkg-config name, Debian package, RPM package)
+AC_DEFUN([NEED_MODULE],
+  [PKG_CHECK_MODULES([$1], [$2], [], [MISSING([$2], [$3 (RPM: $4)])])])
+
+AS_IF([test -z "$PKG_CONFIG"], [MISSING([pkg-config], [pkg-config (RPM: pkgconf)])])
+NEED_MODULE([UNWIND], [libunwind-generic], [libunwind-dev], [libunwind-devel])
+NEED_MODULE([YAJL], [yajl], [libyajl-dev], [yajl-devel])
+NEED_MODULE([ELF], [libelf], [libelf-dev], [elfutils-libelf-devel])
+NEED_MODULE([DW], [libdw], [libdw-dev], [elfutils-devel])
+NEED_MODULE([ZSTD], [libzstd], [libzstd-dev], [libzstd-devel])
+NEED_MODULE([ZLIB], [zlib], [zlib1g-dev], [zlib-devel])
+NEED_MODULE([LZMA], [liblzma], [liblzma-dev], [xz-devel])
+AC_CHECK_HEADER([xxhash.h], [], [MISSING([xxhash.h], [libxxhash-dev (RPM: xxhash-devel)])])
+AC_CHECK_LIB([pfm], [pfm_get_os_event_encoding], [:],
+  [MISSING([libpfm4], [libpfm4-dev (RPM: libpfm-devel)])])
+AC_CHECK_LIB([iberty], [cplus_demangle_v3_callback], [:],
+  [MISSING([libiberty], [libiberty-dev (RPM: binutils-devel)])])
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_ARG_WITH([collectd-src],
+  [AS_HELP_STRING([--with-collectd-src=DIR],
+    [take collectd's headers from a configured source tree, not from collectd-dev])],
+  [COLLECTD_CPPFLAGS="-isystem $withval/src -isystem $withval/src/daemon"
+   collectd_source="a collectd 5.12 source tree in $withval and run its ./configure"],
+  [COLLECTD_CPPFLAGS="-isystem /usr/include/collectd/core/daemon -isystem /usr/include/collectd"
+   collectd_source="collectd-dev, or pass --with-collectd-src=DIR"])
+COLLECTD_CPPFLAGS="$COLLECTD_CPPFLAGS -DHAVE_CONFIG_H"
+AC_SUBST([COLLECTD_CPPFLAGS])
+saved_CPPFLAGS=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $COLLECTD_CPPFLAGS"
+AC_MSG_CHECKING([for collectd's plugin headers])
+AC_COMPILE_IFELSE(
+  [AC_LANG_PROGRAM([[#include <collectd.h>
+#include <plugin.h>]], [[return plugin_dispatch_values(0);]])],
+  [AC_MSG_RESULT([yes])],
+  [AC_MSG_RESULT([no])
+   header=`sed -n 's/.*error: \(.*\.h\): No such file.*/\1/p' config.log | tail -n 1`
+   MISSING([${header:-plugin.h} of collectd], [$collectd_source])])
+CPPFLAGS=$saved_CPPFLAGS
+
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([cpustall needs:$missing])])
+
+AC_ARG_WITH([collectd-plugindir],
+  [AS_HELP_STRING([--with-collectd-plugindir=DIR],
+    [where to install cpustall.so @<:@the installed collectd's, or LIBDIR/collectd with a prefix@:>@])],
+  [plugindir=$withval],
+  [plugindir='${libdir}/collectd'
+   AS_IF([test "$prefix" = NONE],
+     [for dir in /usr/lib64/collectd /usr/lib/collectd; do
+        test -d $dir && plugindir=$dir
+      done])])
+AC_SUBST([plugindir])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [fail on any warning])])
+AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS=-Werror])
+AC_ARG_ENABLE([sanitizers],
+  [AS_HELP_STRING([--enable-sanitizers=LIST], [build with -fsanitize=LIST, for testing])],
+  [SANITIZERS=$enableval
+   CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=$enableval -fno-sanitize-recover=all"])
+AC_SUBST([SANITIZERS])
+AC_SUBST([CHECK_CFLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

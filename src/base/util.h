@@ -1,0 +1,26 @@
+/* Small helpers that every folder uses. */
+#pragma once
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+#define KIB ((size_t)1024)
+#define MIB (KIB * KIB)
+#define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+/* Release a variable when it leaves scope. To hand it on, set it to NULL or -1. */
+#define CLEANUP_FREE __attribute__((cleanup(cleanup_free)))
+#define CLEANUP_CLOSE __attribute__((cleanup(cleanup_close)))
+
+static inline void cleanup_free(void *variable) {
+  free(*(void **)variable);
+}
+
+static inline void cleanup_close(int *fd) {
+  if (*fd >= 0)
+    close(*fd);
+  *fd = -1;
+}

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "base/array.h"
+
+#include <stdbool.h>
+
+struct user_metric {
+  char *name, *formula;
+};
+
+struct counter_options {
+  bool enable;
+  bool by_socket, by_cpu;
+  bool frontend_causes;
+  struct string_list *groups; /* the names on each Event line */
+  size_t group_count, group_capacity;
+  struct user_metric *metrics;
+  size_t metric_count, metric_capacity;
+  struct string_list event_lists, models; /* paths */
+};

@@ -1,0 +1,111 @@
+#include "kernel/cpus.h"
+
+#include "base/file.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+#define CPU_DIRECTORY "/sys/devices/system/cpu"
+
+static const char *skip_spaces(const char *text) {
+  while (isspace((unsigned char)*text))
+    text++;
+  return text;
+}
+
+/* Returns the number, or -1. */
+static int parse_cpu(const char **text) {
+  const char *start = skip_spaces(*text);
+  if (!isdigit((unsigned char)*start))
+    return -1;
+  char *end;
+  long cpu = strtol(start, &end, 10);
+  *text = skip_spaces(end);
+  return cpu < CPUS_MAX ? (int)cpu : -1;
+}
+
+int cpu_list_parse(const char *text, struct cpu_list *ret) {
+  struct cpu_list list = {0};
+  for (text = skip_spaces(text); *text;) {
+    int first = parse_cpu(&text), last = first;
+    if (*text == '-') {
+      text++;
+      last = parse_cpu(&text);
+    }
+    if (first < 0 || last < first || (*text && (*text++ != ',' || !*text)))
+      return -EINVAL;
+    for (int cpu = first; cpu <= last; cpu++)
+      cpu_list_add(&list, cpu);
+  }
+  *ret = list;
+  return 0;
+}
+
+int cpu_list_read(const char *path, struct cpu_list *ret) {
+  CLEANUP_FREE char *text = NULL;
+  int error = file_read(path, 64 * KIB, &text, NULL);
+  return error < 0 ? error : cpu_list_parse(text, ret);
+}
+
+void cpu_list_add(struct cpu_list *list, int cpu) {
+  list->bits[cpu / 64] |= UINT64_C(1) << (cpu % 64);
+}
+
+bool cpu_list_has(const struct cpu_list *list, int cpu) {
+  return cpu >= 0 && cpu < CPUS_MAX && (list->bits[cpu / 64] >> (cpu % 64) & 1);
+}
+
+int cpu_list_next(const struct cpu_list *list, int from) {
+  for (; from < CPUS_MAX; from = (from | 63) + 1) {
+    uint64_t rest = list->bits[from / 64] >> (from % 64);
+    if (rest)
+      return from + __builtin_ctzll(rest);
+  }
+  return -1;
+}
+
+int cpu_list_count(const struct cpu_list *list) {
+  int count = 0;
+  for (size_t i = 0; i < ARRAY_LENGTH(list->bits); i++)
+    count += __builtin_popcountll(list->bits[i]);
+  return count;
+}
+
+void cpu_list_intersect(struct cpu_list *list, const struct cpu_list *other) {
+  for (size_t i = 0; i < ARRAY_LENGTH(list->bits); i++)
+    list->bits[i] &= other->bits[i];
+}
+
+/* A kernel without the feature has no such file, or writes "(null)" in it. */
+static int leave_out(struct cpu_list *list, const char *path) {
+  struct cpu_list listed;
+  int error = cpu_list_read(path, &listed);
+  if (error < 0)
+    return error == -ENOENT || error == -EINVAL ? 0 : error;
+  for (size_t i = 0; i < ARRAY_LENGTH(list->bits); i++)
+    list->bits[i] &= ~listed.bits[i];
+  return 0;
+}
+
+int cpus_select(const struct cpu_list *wanted, struct cpu_list *ret) {
+  struct cpu_list cpus;
+  int error = cpu_list_read(CPU_DIRECTORY "/online", &cpus);
+  if (error < 0)
+    return error;
+  if (cpu_list_count(wanted))
+    cpu_list_intersect(&cpus, wanted);
+  else if ((error = leave_out(&cpus, CPU_DIRECTORY "/isolated")) < 0 ||
+           (error = leave_out(&cpus, CPU_DIRECTORY "/nohz_full")) < 0)
+    return error;
+  *ret = cpus;
+  return 0;
+}
+
+int cpu_socket(int cpu) {
+  int64_t socket;
+  int error = file_read_integer(&socket, CPU_DIRECTORY "/cpu%d/topology/physical_package_id", cpu);
+  if (error < 0)
+    return error;
+  /* Firmware that describes no packages gives -1 for the only one. */
+  return (int)LARGER(socket, 0);
+}

@@ -1,0 +1,23 @@
+/* What is measured: the host, one cgroup, or one process with its threads and children. */
+#pragma once
+
+#include "base/problem.h"
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum target_kind { TARGET_HOST, TARGET_CGROUP, TARGET_PID };
+
+struct target {
+  enum target_kind kind;
+  char *cgroup; /* relative to the v2 mount */
+  pid_t pid;
+};
+
+/* A number that changes when the target is replaced: a cgroup's id or a process's start time.
+ * When the target is missing, returns a negative errno and says so in `why`. */
+int target_identify(const struct target *target, uint64_t *ret, struct diagnosis *why);
+
+/* The threads of `pid` and of all its descendants. The caller frees `*ret`. */
+int target_list_threads(pid_t pid, pid_t **ret, size_t *ret_count);

@@ -1,0 +1,62 @@
+#include "latency/histogram.h"
+
+#include "base/util.h"
+
+#define OCTAVE_BITS 5
+#define BINS_PER_OCTAVE (1U << OCTAVE_BITS)
+
+/* Bin 0 holds zero. Binning value - 1 is what makes the round numbers upper edges. */
+size_t histogram_bin_of(uint64_t value) {
+  if (value <= 2 * BINS_PER_OCTAVE)
+    return value;
+  unsigned shift = 63 - (unsigned)__builtin_clzll(value - 1) - OCTAVE_BITS;
+  return SMALLER(shift * BINS_PER_OCTAVE + ((value - 1) >> shift) + 1, (size_t)HISTOGRAM_BINS - 1);
+}
+
+uint64_t histogram_bin_edge(size_t bin) {
+  if (bin <= 2 * BINS_PER_OCTAVE)
+    return bin;
+  size_t shift = (bin - 1) / BINS_PER_OCTAVE - 1;
+  return (uint64_t)(bin - shift * BINS_PER_OCTAVE) << shift;
+}
+
+void histogram_add(struct histogram *histogram, uint64_t value, uint64_t weight) {
+  histogram->samples++;
+  histogram->sum += value;
+  histogram->max = LARGER(histogram->max, value);
+  histogram->weight += weight;
+  histogram->weighted_sum += (double)value * (double)weight;
+  histogram->bins[histogram_bin_of(value)] += weight;
+}
+
+void histogram_merge(struct histogram *into, const struct histogram *from) {
+  into->samples += from->samples;
+  into->sum += from->sum;
+  into->max = LARGER(into->max, from->max);
+  into->slow_samples += from->slow_samples;
+  into->weight += from->weight;
+  into->weighted_sum += from->weighted_sum;
+  for (size_t bin = 0; bin < HISTOGRAM_BINS; bin++)
+    into->bins[bin] += from->bins[bin];
+}
+
+bool histogram_quantile(const struct histogram *histogram, double quantile, double *ret) {
+  if (!histogram->weight)
+    return false;
+  /* The allowance keeps a product like 0.9 x 100 from rounding up to the next rank. */
+  double rank = quantile * (double)histogram->weight * (1 - 1e-12);
+  size_t bin = 0;
+  for (uint64_t seen = histogram->bins[0]; (double)seen < rank && bin < HISTOGRAM_BINS - 1;)
+    seen += histogram->bins[++bin];
+  uint64_t lowest = bin ? histogram_bin_edge(bin - 1) + 1 : 0;
+  double middle = ((double)lowest + (double)histogram_bin_edge(bin)) / 2;
+  *ret = SMALLER(middle, (double)histogram->max);
+  return true;
+}
+
+uint64_t histogram_weight_up_to(const struct histogram *histogram, uint64_t edge) {
+  uint64_t weight = 0;
+  for (size_t bin = 0, last = histogram_bin_of(edge); bin <= last; bin++)
+    weight += histogram->bins[bin];
+  return weight;
+}

@@ -1,0 +1,83 @@
+#include "latency/latencies.h"
+
+#include "base/drops.h"
+
+#include <limits.h>
+#include <string.h>
+
+/* The name and the cgroup's path follow one another in `text`, each with its NUL. */
+struct key {
+  int32_t kind, scope_kind, scope_number;
+  char text[LATENCY_NAME_MAX + 1 + PATH_MAX];
+};
+
+static size_t append_text(char *at, const char *text, size_t max_length) {
+  size_t length = strnlen(text, max_length);
+  memcpy(at, text, length);
+  at[length] = '\0';
+  return length + 1;
+}
+
+/* Returns how much of the key is in use. */
+static size_t make_key(enum latency_kind kind, const char *name, struct scope scope,
+                       struct key *ret) {
+  ret->kind = kind;
+  ret->scope_kind = scope.kind;
+  ret->scope_number = scope.kind == SCOPE_SOCKET || scope.kind == SCOPE_CPU ? scope.number : 0;
+  size_t size = append_text(ret->text, name, LATENCY_NAME_MAX);
+  size +=
+      append_text(ret->text + size, scope.kind == SCOPE_CGROUP ? scope.cgroup : "", PATH_MAX - 1);
+  return offsetof(struct key, text) + size;
+}
+
+void latencies_init(struct latencies *latencies, size_t max_bytes) {
+  intern_init(&latencies->entries, sizeof(struct histogram), max_bytes);
+}
+
+void latencies_deinit(struct latencies *latencies) {
+  intern_deinit(&latencies->entries);
+}
+
+struct histogram *latencies_get(struct latencies *latencies, enum latency_kind kind,
+                                const char *name, struct scope scope) {
+  struct key key;
+  uint32_t id;
+  if (intern_add(&latencies->entries, &key, make_key(kind, name, scope, &key), &id) < 0)
+    return NULL;
+  return intern_value(&latencies->entries, id);
+}
+
+const struct histogram *latencies_find(const struct latencies *latencies, enum latency_kind kind,
+                                       const char *name, struct scope scope) {
+  struct key key;
+  uint32_t id;
+  if (!intern_find(&latencies->entries, &key, make_key(kind, name, scope, &key), &id))
+    return NULL;
+  return intern_value(&latencies->entries, id);
+}
+
+size_t latencies_count(const struct latencies *latencies) {
+  return latencies->entries.count;
+}
+
+struct latency latencies_at(const struct latencies *latencies, size_t index) {
+  const struct key *key = intern_key(&latencies->entries, (uint32_t)index, NULL);
+  const char *cgroup = key->scope_kind == SCOPE_CGROUP ? strchr(key->text, '\0') + 1 : NULL;
+  return (struct latency){
+      .kind = key->kind,
+      .name = key->text,
+      .scope = {key->scope_kind, key->scope_number, cgroup},
+      .histogram = intern_value(&latencies->entries, (uint32_t)index),
+  };
+}
+
+void latencies_merge(struct latencies *into, const struct latencies *from) {
+  for (size_t i = 0; i < latencies_count(from); i++) {
+    struct latency latency = latencies_at(from, i);
+    struct histogram *histogram = latencies_get(into, latency.kind, latency.name, latency.scope);
+    if (histogram)
+      histogram_merge(histogram, latency.histogram);
+    else
+      drops_add(DROP_LATENCY_SAMPLES, latency.histogram->samples);
+  }
+}

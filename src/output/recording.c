@@ -1,0 +1,107 @@
+#include "output/recording.h"
+
+#include "base/util.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+int recording_create(size_t max_bytes, struct recording **ret) {
+  struct recording *recording = calloc(1, sizeof *recording);
+  if (!recording)
+    return -ENOMEM;
+  latencies_init(&recording->latencies, max_bytes);
+  int error = profile_init(&recording->profile, max_bytes);
+  if (error < 0) {
+    recording_destroy(recording);
+    return error;
+  }
+  *ret = recording;
+  return 0;
+}
+
+void recording_destroy(struct recording *recording) {
+  if (!recording)
+    return;
+  profile_deinit(&recording->profile);
+  latencies_deinit(&recording->latencies);
+  free(recording);
+}
+
+size_t recording_bytes(const struct recording *recording) {
+  return sizeof *recording + profile_bytes(&recording->profile) +
+         intern_bytes(&recording->latencies.entries);
+}
+
+/* The count of counters when there is no such one. */
+static size_t counter_index(const struct recording *recording, enum counter_family family,
+                            const char *name) {
+  size_t i = 0;
+  while (i < recording->counter_count && (recording->counters[i].family != family ||
+                                          strcmp(recording->counters[i].name, name) != 0))
+    i++;
+  return i;
+}
+
+void recording_add_counter(struct recording *recording, const struct recorded_counter *counter) {
+  size_t i = counter_index(recording, counter->family, counter->name);
+  if (i < recording->counter_count) {
+    recording->counters[i].sum += counter->sum;
+    recording->counters[i].weight += counter->weight;
+  } else if (i < RECORDING_COUNTERS_MAX) {
+    recording->counters[recording->counter_count++] = *counter;
+  }
+}
+
+static double count_or(struct counter_results results, const char *event, double otherwise) {
+  for (size_t i = 0; i < results.count; i++) {
+    const struct counter_value *value = &results.values[i];
+    if (value->scope.kind == SCOPE_ALL && value->family == COUNTER_EVENT &&
+        strcmp(value->name, event) == 0)
+      return value->value;
+  }
+  return otherwise;
+}
+
+void recording_add_counters(struct recording *recording, struct counter_results results) {
+  double cycles = count_or(results, "unhalted_cycles", 1);
+  double slots = count_or(results, "slots", cycles);
+  for (size_t i = 0; i < results.count; i++) {
+    const struct counter_value *value = &results.values[i];
+    if (value->scope.kind != SCOPE_ALL || value->family == COUNTER_METRIC)
+      continue;
+    struct recorded_counter counter = {.family = value->family, .weight = 1};
+    if (value->family != COUNTER_EVENT)
+      counter.weight = value->family == COUNTER_FRONTEND ? cycles : slots;
+    counter.sum = value->value * counter.weight;
+    if (snprintf(counter.name, sizeof counter.name, "%s", value->name) < (int)sizeof counter.name)
+      recording_add_counter(recording, &counter);
+  }
+}
+
+bool recording_counter(const struct recording *recording, enum counter_family family,
+                       const char *name, double *ret) {
+  size_t i = counter_index(recording, family, name);
+  if (i == recording->counter_count || !(recording->counters[i].weight > 0))
+    return false;
+  *ret = recording->counters[i].sum / (family == COUNTER_EVENT ? 1 : recording->counters[i].weight);
+  return true;
+}
+
+void recording_merge(struct recording *into, const struct recording *from) {
+  if (from->memload_period && (!into->memload_period || from->end_ns >= into->end_ns)) {
+    into->memload_threshold_cycles = from->memload_threshold_cycles;
+    into->memload_period = from->memload_period;
+  }
+  if (from->start_ns && (!into->start_ns || from->start_ns < into->start_ns))
+    into->start_ns = from->start_ns;
+  into->end_ns = LARGER(into->end_ns, from->end_ns);
+  if (!into->host[0])
+    memcpy(into->host, from->host, sizeof into->host);
+  into->samples += from->samples;
+  into->lost += from->lost;
+  profile_merge(&into->profile, &from->profile);
+  latencies_merge(&into->latencies, &from->latencies);
+  for (size_t i = 0; i < from->counter_count; i++)
+    recording_add_counter(into, &from->counters[i]);
+}

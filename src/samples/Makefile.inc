@@ -1,0 +1,3 @@
+libcore_la_SOURCES += \
+	src/samples/record.c \
+	src/samples/record.h

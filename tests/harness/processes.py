@@ -1,0 +1,87 @@
+"""Starting, waiting for and ending the processes and cgroups of a test."""
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+
+def wait_for(condition, what, timeout=60):
+    """Returns the first true result of `condition`. `what` may be a function, asked on failure."""
+    deadline = time.monotonic() + timeout
+    while True:
+        result = condition()
+        if result:
+            return result
+        if time.monotonic() > deadline:
+            raise AssertionError(f"waited {timeout} s for {what() if callable(what) else what}")
+        time.sleep(0.05)
+
+
+def free_port(kind=socket.SOCK_STREAM):
+    with socket.socket(socket.AF_INET, kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    """A process in a group of its own, which is killed afterwards."""
+    options.setdefault("stdin", subprocess.DEVNULL)
+    command = [str(word) for word in command]
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def cpu_seconds(pid):
+    """The CPU time of a whole process so far, threads that have ended included."""
+    process_cpu_clock = (~pid << 3) | 2
+    return time.clock_gettime(process_cpu_clock)
+
+
+def cgroup_mount():
+    for line in Path("/proc/self/mounts").read_text().splitlines():
+        _, where, kind = line.split()[:3]
+        if kind == "cgroup2" and os.access(where, os.W_OK):
+            return Path(where)
+    pytest.skip("needs a writable cgroup v2 hierarchy")
+
+
+class Cgroup:
+    """A new cgroup; `path` is what collectd.conf takes. Leaving it kills its processes."""
+
+    def __init__(self, path=None):
+        self.path = path or f"cpustall_test_{uuid.uuid4().hex[:8]}"
+        self.directory = cgroup_mount() / self.path
+        self.directory.mkdir()
+
+    def child(self, name):
+        return Cgroup(f"{self.path}/{name}")
+
+    def wrap(self, command):
+        """A command line that runs `command` inside."""
+        return ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self.directory / "cgroup.procs", *command]
+
+    def remove(self):
+        if not self.directory.exists():
+            return
+        (self.directory / "cgroup.kill").write_text("1")
+        wait_for(lambda: "populated 0" in (self.directory / "cgroup.events").read_text(),
+                 f"{self.path} to empty")
+        for directory, _, _ in os.walk(self.directory, topdown=False):
+            os.rmdir(directory)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.remove()
