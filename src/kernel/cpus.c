@@ -4,8 +4,11 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
+#include <sys/stat.h>
 
 #define CPU_DIRECTORY "/sys/devices/system/cpu"
+#define NODE_DIRECTORY "/sys/devices/system/node"
 
 static const char *skip_spaces(const char *text) {
   while (isspace((unsigned char)*text))
@@ -108,4 +111,28 @@ int cpu_socket(int cpu) {
     return error;
   /* Firmware that describes no packages gives -1 for the only one. */
   return (int)LARGER(socket, 0);
+}
+
+/* The kernel removes a CPU's topology directory as it goes offline and makes a new one on its
+ * return. Looking there spares every CPU the interrupt that reading one of its events would cost.
+ */
+uint64_t cpus_generation(const struct cpu_list *cpus) {
+  uint64_t generation = 0;
+  cpu_list_for_each (cpu, cpus) {
+    char path[64];
+    struct stat status;
+    snprintf(path, sizeof path, CPU_DIRECTORY "/cpu%d/topology", cpu);
+    generation = generation * 31 + (stat(path, &status) == 0 ? status.st_ino : 0);
+  }
+  return generation;
+}
+
+int numa_nodes(struct cpu_list *ret) {
+  return cpu_list_read(NODE_DIRECTORY "/has_memory", ret);
+}
+
+int numa_node_cpus(int node, struct cpu_list *ret) {
+  char path[64];
+  snprintf(path, sizeof path, NODE_DIRECTORY "/node%d/cpulist", node);
+  return cpu_list_read(path, ret);
 }

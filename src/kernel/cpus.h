@@ -28,3 +28,9 @@ void cpu_list_intersect(struct cpu_list *list, const struct cpu_list *other);
 int cpus_select(const struct cpu_list *wanted, struct cpu_list *ret);
 /* The socket of an online CPU, or a negative errno. */
 int cpu_socket(int cpu);
+/* A number that changes whenever one of `cpus` has been offline, however briefly. */
+uint64_t cpus_generation(const struct cpu_list *cpus);
+
+/* The NUMA nodes that have memory; -ENOENT on a kernel without NUMA. */
+int numa_nodes(struct cpu_list *ret);
+int numa_node_cpus(int node, struct cpu_list *ret);

@@ -54,18 +54,19 @@ static bool has_capability(unsigned capability) {
          (data[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
 }
 
-static void explain_refusal(int error, const char *event, enum target_kind kind,
-                            struct diagnosis *ret) {
+/* Names no event, so that all the signals that it stops share one line of the log. */
+static void explain_refusal(int error, enum target_kind kind, struct diagnosis *ret) {
   int64_t level;
   if (file_read_integer(&level, "/proc/sys/kernel/perf_event_paranoid") < 0) {
-    diagnosis_set(ret, SIGNAL_BROKEN, "%s: %s", event, strerror(-error));
+    diagnosis_set(ret, SIGNAL_BROKEN, "perf_event_open: %s", strerror(-error));
     diagnosis_set_remedy(ret, "run collectd as root or with CAP_PERFMON");
     return;
   }
   bool admin = has_capability(CAP_SYS_ADMIN), perfmon = admin || has_capability(CAP_PERFMON);
   int highest_allowed = kind == TARGET_PID ? 2 : 0;
-  diagnosis_set(ret, SIGNAL_BROKEN, "%s: %s with kernel.perf_event_paranoid = %" PRId64 " and %s",
-                event, strerror(-error), level,
+  diagnosis_set(ret, SIGNAL_BROKEN,
+                "perf_event_open: %s with kernel.perf_event_paranoid = %" PRId64 " and %s",
+                strerror(-error), level,
                 admin     ? "CAP_SYS_ADMIN"
                 : perfmon ? "CAP_PERFMON but no CAP_SYS_ADMIN"
                           : "neither CAP_PERFMON nor CAP_SYS_ADMIN");
@@ -88,7 +89,7 @@ void perf_explain(int error, const char *event, enum target_kind kind, size_t de
   switch (-error) {
   case EACCES:
   case EPERM:
-    explain_refusal(error, event, kind, ret);
+    explain_refusal(error, kind, ret);
     break;
   case EMFILE:
     diagnosis_set(ret, SIGNAL_BROKEN,
@@ -103,7 +104,7 @@ void perf_explain(int error, const char *event, enum target_kind kind, size_t de
     diagnosis_set(ret, SIGNAL_UNSUPPORTED, "%s: this machine's PMU does not offer it", event);
     break;
   case ENOSYS:
-    diagnosis_set(ret, SIGNAL_BROKEN, "%s: perf_event_open is not available", event);
+    diagnosis_set(ret, SIGNAL_BROKEN, "perf_event_open is not available");
     diagnosis_set_remedy(ret,
                          "use a kernel with CONFIG_PERF_EVENTS, outside any sandbox that hides it");
     break;

@@ -41,14 +41,28 @@ static int read_status(pid_t pid, struct process_status *ret) {
   return 0;
 }
 
-static int identify_process(pid_t pid, uint64_t *ret, struct diagnosis *why) {
+static bool is_gone(int error) {
+  return error == -ENOENT || error == -ESRCH;
+}
+
+void target_pin(struct target *target) {
+  if (target->kind != TARGET_PID)
+    return;
+  struct process_status status = {.start_time = UINT64_MAX};
+  int error = read_status(target->pid, &status);
+  target->pinned = error == 0 || is_gone(error);
+  target->start_time = status.start_time;
+}
+
+static int identify_process(const struct target *target, uint64_t *ret, struct diagnosis *why) {
+  pid_t pid = target->pid;
   struct process_status status;
   int error = read_status(pid, &status);
-  if (error == 0 && !status.ended) {
+  if (error == 0 && !status.ended && (!target->pinned || status.start_time == target->start_time)) {
     *ret = status.start_time;
     return 0;
   }
-  if (error < 0 && error != -ENOENT && error != -ESRCH) {
+  if (error < 0 && !is_gone(error)) {
     diagnosis_set(why, SIGNAL_BROKEN, "cannot read /proc/%d/stat: %s", pid, strerror(-error));
     return error;
   }
@@ -75,7 +89,7 @@ static int identify_cgroup(const char *path, uint64_t *ret, struct diagnosis *wh
 
 int target_identify(const struct target *target, uint64_t *ret, struct diagnosis *why) {
   if (target->kind == TARGET_PID)
-    return identify_process(target->pid, ret, why);
+    return identify_process(target, ret, why);
   if (target->kind == TARGET_CGROUP)
     return identify_cgroup(target->cgroup, ret, why);
   *ret = 0;
@@ -101,10 +115,6 @@ static int add_numbered_entries(const char *path, struct pid_list *list) {
   }
   closedir(directory);
   return error;
-}
-
-static bool is_gone(int error) {
-  return error == -ENOENT || error == -ESRCH;
 }
 
 /* Walks all of /proc, since /proc/PID/task/TID/children is a kernel option. */

@@ -3,6 +3,7 @@
 
 #include "base/problem.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -13,7 +14,12 @@ struct target {
   enum target_kind kind;
   char *cgroup; /* relative to the v2 mount */
   pid_t pid;
+  bool pinned;
+  uint64_t start_time; /* of the pinned process */
 };
+
+/* Ties a pid to the process that has it now, so that a later owner is never measured instead. */
+void target_pin(struct target *target);
 
 /* A number that changes when the target is replaced: a cgroup's id or a process's start time.
  * When the target is missing, returns a negative errno and says so in `why`. */

@@ -2,4 +2,9 @@ libcore_la_SOURCES += \
 	src/latency/histogram.c \
 	src/latency/histogram.h \
 	src/latency/latencies.c \
-	src/latency/latencies.h
+	src/latency/latencies.h \
+	src/latency/load_timer.h \
+	src/latency/loads.c \
+	src/latency/loads.h \
+	src/latency/probe.c \
+	src/latency/probe.h

@@ -10,6 +10,7 @@ enum latency_kind {
   LATENCY_MEMLOAD_CACHE, /* cycles, the cache access alone, where the CPU gives it */
   LATENCY_PROBE,         /* ns; named "local-node-N"; scope all */
   LATENCY_TASK,          /* ns; named "DOMAIN.TASK" as the program wrote them, or "other" */
+  LATENCY_TASK_MEMLOAD,  /* cycles, the loads made during a task; named as it; scope all */
 };
 
 #define LATENCY_NAME_MAX 255

@@ -31,6 +31,7 @@ void analysis_destroy(struct analysis *analysis);
 
 /* The Cgroup scopes from now on; they are copied. */
 int analysis_set_cgroups(struct analysis *analysis, const struct cgroup_list *scopes);
+const struct cgroup_list *analysis_cgroups(const struct analysis *analysis);
 /* `stream` matters for samples alone. */
 void analysis_add(struct analysis *analysis, const struct stream *stream,
                   const struct record *record);

@@ -123,6 +123,16 @@ static void decode_trailer(uint64_t fields, struct cursor *body, struct record *
     ret->id = cursor_u64(&trailer);
 }
 
+size_t record_time_offset(const struct perf_event_attr *attr,
+                          const struct perf_event_header *header) {
+  uint64_t fields = attr->sample_type;
+  if (header->type == PERF_RECORD_SAMPLE)
+    return sizeof *header +
+           count_bits(fields & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID)) *
+               sizeof(uint64_t);
+  return header->size - count_bits(fields & TRAILER_FIELDS & ~PERF_SAMPLE_TID) * sizeof(uint64_t);
+}
+
 static void decode_file_identity(uint16_t misc, struct cursor *cursor, struct file_identity *ret) {
   if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
     uint8_t size_and_padding[4];

@@ -77,6 +77,11 @@ struct record {
   };
 };
 
+/* Where a record's time lies, counted from its start, for an event with PERF_SAMPLE_TIME and
+ * sample_id_all. Merging needs the time before it is worth decoding the rest. */
+size_t record_time_offset(const struct perf_event_attr *attr,
+                          const struct perf_event_header *header);
+
 /* `bytes` is one whole record, header first, 8-byte aligned. -EBADMSG when it is malformed. */
 int record_decode(const struct perf_event_attr *attr, const void *bytes, size_t size,
                   struct record *ret);

@@ -1,0 +1,16 @@
+/* What a load-latency sample says: how long the load took and where its data came from. */
+#pragma once
+
+#include "samples/record.h"
+
+struct load {
+  const char *source;    /* a SOURCE of docs/values.md */
+  uint64_t cycles;       /* the whole load, waits in the pipeline included */
+  uint64_t cache_cycles; /* the access alone; 0 when the CPU does not give it */
+};
+
+/* False for a store, and for a sample that has no latency. */
+bool load_decode(const struct sample *sample, struct load *ret);
+
+/* Whether a source is also reported for sockets, CPUs and cgroups. */
+bool load_source_has_scopes(const char *source);
