@@ -1,0 +1,3 @@
+libcore_la_SOURCES += \
+	src/config/options.c \
+	src/config/options.h
