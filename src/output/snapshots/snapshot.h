@@ -18,5 +18,9 @@ int snapshot_encode(int fd, const struct recording *recording);
  * later release. The problem does not name the file. */
 int snapshot_decode(int fd, struct recording *into, struct problem *problem);
 
+/* Fills `fd`, the new file `partial_name`, and renames it once it is on the disk. A failure
+ * removes it. */
+int snapshot_publish(int directory, int fd, const char *partial_name, const char *name,
+                     const struct recording *recording);
 /* Creates or replaces `path` atomically, for its owner's eyes only. */
 int snapshot_save(const char *path, const struct recording *recording, struct problem *problem);
