@@ -4,6 +4,10 @@
 
 #include <stdbool.h>
 
+#define COUNTER_GROUPS_MAX 64
+#define COUNTER_METRICS_MAX 64
+#define GROUP_EVENTS_MAX 16
+
 struct user_metric {
   char *name, *formula;
 };

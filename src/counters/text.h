@@ -1,0 +1,11 @@
+/* Words and numbers as people type them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Copies `text` without the spaces around it; false when that does not fit. */
+bool text_copy_trimmed(char *ret, size_t size, const char *text);
+/* Decimal, or hexadecimal after 0x, with nothing but spaces around it. */
+bool text_to_number(const char *text, uint64_t *ret);
