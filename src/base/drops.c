@@ -4,6 +4,7 @@
 
 static const char *const names[DROP_COUNT] = {
     [DROP_LOST_SAMPLES] = "lost_samples",
+    [DROP_LOST_PROCESS_RECORDS] = "lost_process_records",
     [DROP_THROTTLES] = "throttles",
     [DROP_BAD_RECORDS] = "bad_records",
     [DROP_UNSAMPLED_THREADS] = "unsampled_threads",

@@ -5,5 +5,9 @@ libcore_la_SOURCES += \
 	src/kernel/cpus.h \
 	src/kernel/perf.c \
 	src/kernel/perf.h \
+	src/kernel/ring.c \
+	src/kernel/ring.h \
+	src/kernel/sampler.c \
+	src/kernel/sampler.h \
 	src/kernel/target.c \
 	src/kernel/target.h

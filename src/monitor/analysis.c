@@ -168,3 +168,8 @@ void analysis_add(struct analysis *analysis, const struct stream *stream,
   else if (analysis->options.stacks)
     stacks_note(analysis->options.stacks, record);
 }
+
+void analysis_note_gap(struct analysis *analysis) {
+  if (analysis->options.stacks)
+    stacks_note_gap(analysis->options.stacks);
+}

@@ -35,6 +35,8 @@ const struct cgroup_list *analysis_cgroups(const struct analysis *analysis);
 /* `stream` matters for samples alone. */
 void analysis_add(struct analysis *analysis, const struct stream *stream,
                   const struct record *record);
+/* Records about processes are missing. */
+void analysis_note_gap(struct analysis *analysis);
 
 /* The recording being filled, for the caller to add to. */
 struct recording *analysis_recording(struct analysis *analysis);

@@ -133,8 +133,16 @@ size_t record_time_offset(const struct perf_event_attr *attr,
   return header->size - count_bits(fields & TRAILER_FIELDS & ~PERF_SAMPLE_TID) * sizeof(uint64_t);
 }
 
-static void decode_file_identity(uint16_t misc, struct cursor *cursor, struct file_identity *ret) {
-  if (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+/* Kernels from 5.12 leave the flag set for every listener once one has asked for build-ids, so
+ * without the attribute it is believed only for the full size, which no disk has as its major. */
+static bool holds_build_id(const struct perf_event_attr *attr, uint16_t misc,
+                           const struct cursor *cursor) {
+  return (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) &&
+         (attr->build_id || (cursor->left && cursor->at[0] == BUILD_ID_MAX));
+}
+
+static void decode_file_identity(bool build_id, struct cursor *cursor, struct file_identity *ret) {
+  if (build_id) {
     uint8_t size_and_padding[4];
     cursor_copy(cursor, size_and_padding, sizeof size_and_padding);
     cursor_copy(cursor, ret->build_id, BUILD_ID_MAX);
@@ -145,10 +153,11 @@ static void decode_file_identity(uint16_t misc, struct cursor *cursor, struct fi
   ret->major = cursor_u32(cursor);
   ret->minor = cursor_u32(cursor);
   ret->inode = cursor_u64(cursor);
-  cursor_u64(cursor); /* the inode's generation */
+  ret->generation = cursor_u64(cursor);
 }
 
-static void decode_mapping(const struct perf_event_header *header, struct cursor *cursor,
+static void decode_mapping(const struct perf_event_attr *attr,
+                           const struct perf_event_header *header, struct cursor *cursor,
                            struct mapping_record *ret) {
   ret->pid = cursor_u32(cursor);
   cursor_u32(cursor);
@@ -158,7 +167,7 @@ static void decode_mapping(const struct perf_event_header *header, struct cursor
   ret->kernel = (header->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
   ret->executable = !(header->misc & PERF_RECORD_MISC_MMAP_DATA);
   if (header->type == PERF_RECORD_MMAP2) {
-    decode_file_identity(header->misc, cursor, &ret->file);
+    decode_file_identity(holds_build_id(attr, header->misc, cursor), cursor, &ret->file);
     skip_words(cursor, 1); /* protection and flags */
   }
   ret->path = cursor_string(cursor);
@@ -204,7 +213,7 @@ int record_decode(const struct perf_event_attr *attr, const void *bytes, size_t 
     decode_sample(attr, &cursor, ret);
     break;
   case RECORD_MAPPING:
-    decode_mapping(&header, &cursor, &ret->mapping);
+    decode_mapping(attr, &header, &cursor, &ret->mapping);
     break;
   case RECORD_COMM:
     ret->comm.pid = cursor_u32(&cursor);

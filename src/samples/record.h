@@ -32,6 +32,7 @@ struct file_identity {
   uint32_t build_id_size;
   uint32_t major, minor;
   uint64_t inode;
+  uint64_t generation; /* tells a reused inode from its former file; 0 when unknown */
 };
 
 struct mapping_record {

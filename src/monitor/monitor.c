@@ -1,0 +1,221 @@
+#include "monitor/monitor.h"
+
+#include "base/clock.h"
+#include "base/descriptor.h"
+#include "base/log.h"
+#include "counters/counters.h"
+#include "monitor/companion.h"
+#include "monitor/memory.h"
+#include "monitor/signal_log.h"
+
+#include <errno.h>
+#include <math.h>
+#include <pthread.h>
+#include <string.h>
+
+/* collectd reads straight after init, when ratios would rest on a handful of counts. */
+#define SHORTEST_FIRST_INTERVAL_NS (200 * NS_PER_MS)
+#define SNAPSHOT_PATIENCE_NS NS_PER_S
+/* A file job that takes this long is stuck, not slow. */
+#define FILE_STUCK_SECONDS 30
+
+struct monitor {
+  pthread_mutex_t mutex;
+  const struct options *options;
+  struct target target;
+  struct catalog *catalog;
+  struct counters *counters;
+  struct companion *companion;
+  struct snapshot_writer *snapshots;
+  struct cpu_list cpus;
+  struct cgroup_list cgroups;
+  struct signal_log log;
+  uint64_t created_ns, last_read_ns; /* monotonic */
+  uint64_t last_recording_ns;        /* monotonic */
+  uint64_t reading_cpu_ns;           /* of all reads so far */
+  uint64_t cpu_at_last_read_ns;      /* of all our threads */
+  double read_ms;
+};
+
+/* On failure the last known CPUs and cgroups stand. */
+static struct counter_results read_counters(struct monitor *monitor) {
+  const struct options *options = monitor->options;
+  cpus_select(&options->cpus, &monitor->cpus);
+  cgroup_list_match(&monitor->cgroups, &options->cgroup_globs, options->max_cgroups);
+  return counters_read(monitor->counters, &monitor->cpus, &monitor->cgroups);
+}
+
+static void diagnose_counters(const struct monitor *monitor, struct health *health) {
+  counters_diagnose(monitor->counters, &health->signals[SIGNAL_COUNTERS],
+                    &health->signals[SIGNAL_TOPDOWN]);
+}
+
+static int start(struct monitor *monitor) {
+  const struct options *options = monitor->options;
+  int error = catalog_create(&options->counters, &monitor->catalog);
+  if (error == 0)
+    error =
+        counters_create(&options->counters, &monitor->target, monitor->catalog, &monitor->counters);
+  if (error == 0 && options->snapshots.directory && options->snapshots.directory[0])
+    error = snapshot_writer_create(&options->snapshots, memory_for_snapshots(options),
+                                   &monitor->snapshots);
+  if (error < 0)
+    return error;
+  log_message(LOG_LEVEL_INFO, "%s", catalog_describe(monitor->catalog));
+  read_counters(monitor);
+  if (options->cgroup_globs.count && !monitor->cgroups.count)
+    log_message(LOG_LEVEL_NOTICE, "no cgroup matches Cgroup yet; looking again each interval");
+  monitor->created_ns = monitor->last_read_ns = monitor->last_recording_ns = clock_monotonic_ns();
+  return companion_create(options, &monitor->target, monitor->catalog, &monitor->cpus,
+                          &monitor->cgroups, &monitor->companion);
+}
+
+int monitor_create(const struct options *options, struct monitor **ret) {
+  struct monitor *monitor = malloc(sizeof *monitor);
+  if (!monitor)
+    return -ENOMEM;
+  *monitor = (struct monitor){.mutex = PTHREAD_MUTEX_INITIALIZER,
+                              .options = options,
+                              .target = options->target,
+                              .read_ms = NAN};
+  descriptors_raise_limit();
+  target_pin(&monitor->target);
+  int error = start(monitor);
+  if (error < 0) {
+    monitor_destroy(monitor);
+    return error;
+  }
+  struct health health;
+  companion_health(monitor->companion, &health);
+  diagnose_counters(monitor, &health);
+  signal_log_update(&monitor->log, health.signals);
+  *ret = monitor;
+  return 0;
+}
+
+static double measured_ghz(struct counter_results results) {
+  for (size_t i = 0; i < results.count; i++) {
+    const struct counter_value *value = &results.values[i];
+    if (value->scope.kind == SCOPE_ALL && value->family == COUNTER_METRIC &&
+        strcmp(value->name, "ghz") == 0)
+      return value->value;
+  }
+  return 0;
+}
+
+/* Samples that were never meant to have callers say nothing about unwinding. */
+static double complete_stacks_percent(const struct profile *profile) {
+  uint64_t complete = 0, all = 0;
+  for (uint32_t id = 0; id < profile->stacks.count; id++) {
+    struct profile_stack stack = profile_stack_at(profile, id);
+    if (profile->events[stack.labels.event].unit == PROFILE_CYCLES)
+      continue;
+    all += stack.samples;
+    complete += stack.labels.cut ? 0 : stack.samples;
+  }
+  return all ? 100.0 * (double)complete / (double)all : NAN;
+}
+
+/* The span is measured by the monotonic clock, so it stays true when the wall clock steps. */
+static void label(struct monitor *monitor, struct recording *recording, uint64_t now_ns) {
+  recording->end_ns = clock_wall_ns();
+  recording->start_ns =
+      recording->end_ns - SMALLER(now_ns - monitor->last_recording_ns, recording->end_ns);
+  monitor->last_recording_ns = now_ns;
+  gethostname(recording->host, sizeof recording->host - 1);
+}
+
+static void complete_health(struct monitor *monitor, struct companion_report *report,
+                            const struct snapshot_status *snapshots, uint64_t now_ns) {
+  struct health *health = &report->health;
+  if (health->file_wait_seconds > FILE_STUCK_SECONDS) {
+    struct diagnosis *stacks = &health->signals[SIGNAL_STACKS];
+    diagnosis_set(stacks, SIGNAL_BROKEN,
+                  "reading a program's file has hung, so new code has no names");
+    diagnosis_set_remedy(stacks, "look for a mount that does not answer");
+  }
+  diagnose_counters(monitor, health);
+  health->signals[SIGNAL_SNAPSHOTS] = snapshots->diagnosis;
+  health->profile_hours = snapshots->hours_kept;
+  health->memory_bytes += (double)snapshots->bytes;
+  health->file_wait_seconds =
+      fmax(health->file_wait_seconds, (double)snapshots->busy_ns / NS_PER_S);
+  health->read_ms = monitor->read_ms;
+  health->complete_stacks_percent =
+      report->recording ? complete_stacks_percent(&report->recording->profile) : NAN;
+  uint64_t cpu_ns = report->cpu_ns + snapshots->cpu_ns + monitor->reading_cpu_ns;
+  health->cpu_percent = 100.0 * (double)(cpu_ns - monitor->cpu_at_last_read_ns) /
+                        (double)(now_ns - monitor->last_read_ns);
+  monitor->cpu_at_last_read_ns = cpu_ns;
+  monitor->last_read_ns = now_ns;
+}
+
+static void end_interval(struct monitor *monitor, uint64_t final_patience_ns,
+                         interval_handler *handler, void *context) {
+  uint64_t now_ns = clock_monotonic_ns(), cpu_before_ns = clock_thread_cpu_ns();
+  struct counter_results counters = read_counters(monitor);
+  struct snapshot_status snapshots = {.hours_kept = NAN};
+  if (monitor->snapshots)
+    snapshot_writer_status(monitor->snapshots, &snapshots);
+  struct companion_request request = {
+      .cpus = &monitor->cpus,
+      .cgroups = &monitor->cgroups,
+      .ghz = measured_ghz(counters),
+      .other_cpu_ns = monitor->reading_cpu_ns + snapshots.cpu_ns,
+      .final_patience_ns = final_patience_ns,
+  };
+  struct companion_report report;
+  companion_end_interval(monitor->companion, &request, &report);
+  if (report.recording) {
+    label(monitor, report.recording, now_ns);
+    recording_add_counters(report.recording, counters);
+  }
+  complete_health(monitor, &report, &snapshots, now_ns);
+  if (!final_patience_ns) /* at the end, a target that has ended is no news */
+    signal_log_update(&monitor->log, report.health.signals);
+  if (handler)
+    handler(&(struct interval){counters, report.recording, &monitor->cgroups, report.health},
+            context);
+  if (monitor->snapshots && report.recording)
+    snapshot_writer_add(monitor->snapshots, report.recording);
+  else
+    recording_destroy(report.recording);
+  monitor->reading_cpu_ns += clock_thread_cpu_ns() - cpu_before_ns;
+  monitor->read_ms = (double)(clock_monotonic_ns() - now_ns) / NS_PER_MS;
+}
+
+void monitor_read(struct monitor *monitor, interval_handler *handler, void *context) {
+  pthread_mutex_lock(&monitor->mutex);
+  if (clock_monotonic_ns() - monitor->created_ns >= SHORTEST_FIRST_INTERVAL_NS)
+    end_interval(monitor, 0, handler, context);
+  pthread_mutex_unlock(&monitor->mutex);
+}
+
+void monitor_finish(struct monitor *monitor, uint64_t patience_ns, interval_handler *handler,
+                    void *context) {
+  pthread_mutex_lock(&monitor->mutex);
+  end_interval(monitor, LARGER(patience_ns, 1), handler, context);
+  pthread_mutex_unlock(&monitor->mutex);
+}
+
+void monitor_flush(struct monitor *monitor) {
+  pthread_mutex_lock(&monitor->mutex);
+  if (monitor->snapshots)
+    snapshot_writer_flush(monitor->snapshots);
+  pthread_mutex_unlock(&monitor->mutex);
+}
+
+void monitor_destroy(struct monitor *monitor) {
+  if (!monitor)
+    return;
+  /* The last, partial interval belongs in the last snapshot. */
+  if (monitor->companion && monitor->snapshots)
+    monitor_finish(monitor, 100 * NS_PER_MS, NULL, NULL);
+  companion_destroy(monitor->companion);
+  snapshot_writer_destroy(monitor->snapshots, SNAPSHOT_PATIENCE_NS);
+  counters_destroy(monitor->counters);
+  catalog_destroy(monitor->catalog);
+  cgroup_list_deinit(&monitor->cgroups);
+  pthread_mutex_destroy(&monitor->mutex);
+  free(monitor);
+}
