@@ -1,3 +1,11 @@
 libcore_la_SOURCES += \
+	src/config/keys.c \
+	src/config/keys.h \
 	src/config/options.c \
-	src/config/options.h
+	src/config/options.h \
+	src/config/rules.c \
+	src/config/rules.h \
+	src/config/setting.c \
+	src/config/setting.h \
+	src/config/values.c \
+	src/config/values.h

@@ -39,6 +39,7 @@ struct options {
   bool probe;
   struct stack_options stacks;
   struct task_options tasks;
+  bool tasks_enable_given; /* so a later <Tasks> block does not turn them back on */
 };
 
 /* Sets the defaults. Every string in it is on the heap and its own. */

@@ -1,0 +1,165 @@
+#include "output/series/latency_series.h"
+
+#include "base/util.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+struct layout {
+  const char *plugin, *cumulative_plugin, *unit;
+  unsigned first_power, last_power; /* of two, for the bounds */
+  unsigned bounds_per_octave;
+  int digits;
+  size_t percentile_count;
+  bool counts_slow;
+};
+
+static const struct layout layouts[] = {
+    [LATENCY_MEMLOAD] = {"cpustall_memload", "cpustall_memload_hist", "cycles", 3, 14, 2, 6, 4,
+                         true},
+    [LATENCY_PROBE] = {"cpustall_probe", "cpustall_probe_hist", "ns", 3, 14, 2, 6, 3, false},
+    [LATENCY_TASK] = {"cpustall_task", "cpustall_task_hist", "ns", 7, 36, 1, 12, 4, true},
+};
+
+static const struct {
+  const char *name;
+  double quantile;
+  uint64_t least_samples; /* with fewer it would merely repeat the maximum */
+} percentiles[] = {{"p50", 0.5, 1}, {"p90", 0.9, 1}, {"p99", 0.99, 100}, {"p999", 0.999, 1000}};
+
+const char *const main_load_sources[3] = {"all", "dram", "remote_dram"};
+
+/* Without `inf`, whose index this is. */
+static size_t bound_count(const struct layout *layout) {
+  return (layout->last_power - layout->first_power) * layout->bounds_per_octave + 1;
+}
+
+static uint64_t bound_at(const struct layout *layout, size_t index) {
+  uint64_t power = UINT64_C(1) << (layout->first_power + index / layout->bounds_per_octave);
+  return index % layout->bounds_per_octave ? power + power / 2 : power;
+}
+
+static bool is_main_source(const char *name) {
+  for (size_t i = 0; i < ARRAY_LENGTH(main_load_sources); i++)
+    if (strcmp(name, main_load_sources[i]) == 0)
+      return true;
+  return false;
+}
+
+bool latency_series_init(struct latency_series *series, enum latency_kind kind, const char *name,
+                         enum scope_kind scope, const char *scope_name) {
+  if (kind == LATENCY_MEMLOAD_CACHE)
+    kind = LATENCY_MEMLOAD;
+  bool in_full = kind != LATENCY_MEMLOAD || is_main_source(name);
+  if (!in_full && scope != SCOPE_ALL)
+    return false;
+  *series = (struct latency_series){.kind = kind, .has_buckets = in_full && scope == SCOPE_ALL};
+  char *instance = series->plugin_instance;
+  if (kind == LATENCY_PROBE) {
+    snprintf(instance, SERIES_NAME_SIZE, "%s", name);
+    return true;
+  }
+  name_reduce_uniquely(name, instance, SUBJECT_NAME_SIZE);
+  size_t length = strlen(instance);
+  snprintf(instance + length, SERIES_NAME_SIZE - length, "-%s", scope_name);
+  return true;
+}
+
+void latency_series_end_interval(struct latency_series *series) {
+  series->histogram = series->cache_histogram = NULL;
+  memset(series->in_bucket, 0, sizeof series->in_bucket);
+}
+
+static void fill_buckets(struct latency_series *series) {
+  const struct layout *layout = &layouts[series->kind];
+  size_t bin = 0, last = bound_count(layout);
+  uint64_t rest = series->histogram->weight;
+  for (size_t bucket = 0; bucket < last; bucket++) {
+    for (size_t edge = histogram_bin_of(bound_at(layout, bucket)); bin <= edge; bin++)
+      series->in_bucket[bucket] += series->histogram->bins[bin];
+    rest -= series->in_bucket[bucket];
+  }
+  series->in_bucket[last] = rest;
+}
+
+/* All restart together, so that rates of the buckets and of the sum still agree. */
+static void accumulate(struct latency_series *series) {
+  const struct histogram *histogram = series->histogram;
+  size_t last = bound_count(&layouts[series->kind]);
+  if (histogram->weight >= DERIVE_LIMIT - series->up_to_bound[last] ||
+      !(histogram->weighted_sum < (double)(DERIVE_LIMIT - series->sum) / 2)) {
+    memset(series->up_to_bound, 0, sizeof series->up_to_bound);
+    series->sum = 0;
+    return;
+  }
+  uint64_t so_far = 0;
+  for (size_t bucket = 0; bucket <= last; bucket++) {
+    so_far += series->in_bucket[bucket];
+    series->up_to_bound[bucket] += so_far;
+  }
+  series->sum += (uint64_t)histogram->weighted_sum;
+}
+
+bool latency_series_take(struct latency_series *series, const struct latency *latency,
+                         uint64_t now_ns) {
+  bool is_cache = latency->kind == LATENCY_MEMLOAD_CACHE;
+  const struct histogram **slot = is_cache ? &series->cache_histogram : &series->histogram;
+  if (*slot)
+    return false;
+  *slot = latency->histogram;
+  series->seen = true;
+  series->last_sampled_ns = now_ns;
+  if (series->has_buckets && !is_cache) {
+    fill_buckets(series);
+    accumulate(series);
+  }
+  return true;
+}
+
+static void send_percentiles(const struct latency_series *series, const struct histogram *histogram,
+                             const char *prefix, struct sender *sender) {
+  const struct layout *layout = &layouts[series->kind];
+  struct family family = {layout->plugin, series->plugin_instance, "latency"};
+  char name[32];
+  for (size_t i = 0; i < layout->percentile_count; i++) {
+    double value;
+    if (histogram->samples < percentiles[i].least_samples ||
+        !histogram_quantile(histogram, percentiles[i].quantile, &value))
+      continue;
+    stpcpy(stpcpy(stpcpy(stpcpy(name, prefix), percentiles[i].name), "_"), layout->unit);
+    send_gauge(sender, family, name, value);
+  }
+  stpcpy(stpcpy(stpcpy(name, prefix), "max_"), layout->unit);
+  send_gauge(sender, family, name, (double)histogram->max);
+}
+
+void latency_series_send_summary(const struct latency_series *series, struct sender *sender) {
+  const struct layout *layout = &layouts[series->kind];
+  const struct histogram *histogram = series->histogram;
+  if (histogram)
+    send_percentiles(series, histogram, "", sender);
+  if (series->cache_histogram)
+    send_percentiles(series, series->cache_histogram, "cache_", sender);
+  struct family counts = {layout->plugin, series->plugin_instance, "count"};
+  send_gauge(sender, counts, "samples", histogram ? (double)histogram->samples : 0);
+  if (layout->counts_slow)
+    send_gauge(sender, counts, "slow_samples", histogram ? (double)histogram->slow_samples : 0);
+}
+
+void latency_series_send_buckets(const struct latency_series *series, struct sender *sender) {
+  if (!series->has_buckets || !series->seen)
+    return;
+  const struct layout *layout = &layouts[series->kind];
+  struct family buckets = {layout->plugin, series->plugin_instance, "bucket"};
+  struct family totals = {layout->cumulative_plugin, series->plugin_instance, "derive"};
+  for (size_t i = 0, last = bound_count(layout); i <= last; i++) {
+    char bound[24] = "inf";
+    if (i < last)
+      snprintf(bound, sizeof bound, "%0*" PRIu64, layout->digits, bound_at(layout, i));
+    send_gauge(sender, buckets, bound, (double)series->in_bucket[i]);
+    send_derive(sender, totals, bound, series->up_to_bound[i]);
+  }
+  totals.type = "total_values";
+  send_derive(sender, totals, "sum", series->sum);
+}

@@ -1,0 +1,27 @@
+/* MaxNewNamesPerDay. A store such as Graphite keeps a file for every name that it has ever seen,
+ * so a name costs once, and is free for as long as it is remembered. */
+#pragma once
+
+#include "base/intern.h"
+
+/* One more than a day has, so that no 24 hours hold more than the cap. */
+#define NAME_BUDGET_HOURS 25
+
+struct name_budget {
+  uint64_t per_day;
+  uint64_t hour, spent_in_hour[NAME_BUDGET_HOURS], spent;
+  struct intern recent, older; /* hashes of the names sent this week and last */
+};
+
+void name_budget_init(struct name_budget *budget, uint64_t per_day);
+void name_budget_deinit(struct name_budget *budget);
+size_t name_budget_bytes(const struct name_budget *budget);
+
+/* `now_ns` never goes back. */
+void name_budget_advance(struct name_budget *budget, uint64_t now_ns);
+/* Whether `name` may go out; if so it is remembered. Once half of the day's names are spent, a new
+ * one needs a share that rises to 10%, so that noise cannot shut out a function that turns hot. */
+bool name_budget_admit(struct name_budget *budget, const char *name, double share,
+                       uint64_t samples);
+/* For a name that was admitted earlier and is still going out. */
+void name_budget_renew(struct name_budget *budget, const char *name);

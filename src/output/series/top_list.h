@@ -1,0 +1,41 @@
+/* A sticky top-N. A member keeps its place while it has samples, unless an outsider clearly
+ * outweighs it, and leaves with a last 0. */
+#pragma once
+
+#include "output/series/name_budget.h"
+#include "output/series/names.h"
+#include "output/series/sender.h"
+
+struct candidate {
+  uint64_t identity; /* the same in every interval; a well-mixed hash */
+  struct tally tally;
+};
+
+/* What one interval offers to a list. */
+struct contest {
+  const struct candidate *candidates;
+  size_t count;
+  uint64_t whole_weight;
+  /* Asked only about those that are about to get a place. */
+  void (*name)(const void *context, size_t index, char ret[SERIES_NAME_SIZE]);
+  const void *context;
+  size_t places; /* N */
+  size_t room;   /* the most values to send, last zeros included */
+};
+
+struct top_member {
+  uint64_t identity, weight;
+  char name[SERIES_NAME_SIZE];
+};
+
+/* All zero is empty. */
+struct top_list {
+  struct top_member *members;
+  size_t count, capacity;
+};
+
+void top_list_deinit(struct top_list *list);
+
+/* Sends the members' percentages, and returns the weight that they make up together. */
+uint64_t top_list_send(struct top_list *list, const struct contest *contest,
+                       struct name_budget *budget, struct sender *sender, struct family family);
