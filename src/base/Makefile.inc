@@ -26,3 +26,5 @@ libcore_la_SOURCES += \
 	src/base/util.h \
 	src/base/worker.c \
 	src/base/worker.h
+UNIT_TESTS += tests/unit/test_tables
+UNIT_TESTS += tests/unit/test_worker

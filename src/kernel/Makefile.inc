@@ -11,3 +11,4 @@ libcore_la_SOURCES += \
 	src/kernel/sampler.h \
 	src/kernel/target.c \
 	src/kernel/target.h
+UNIT_TESTS += tests/unit/test_kernel

@@ -8,3 +8,5 @@ libcore_la_SOURCES += \
 	src/latency/loads.h \
 	src/latency/probe.c \
 	src/latency/probe.h
+UNIT_TESTS += tests/unit/test_histogram
+UNIT_TESTS += tests/unit/test_loads

@@ -17,3 +17,4 @@ libcore_la_SOURCES += \
 	src/monitor/signal_log.h \
 	src/monitor/source.c \
 	src/monitor/source.h
+UNIT_TESTS += tests/unit/test_pace

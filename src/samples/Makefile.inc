@@ -3,3 +3,4 @@ libcore_la_SOURCES += \
 	src/samples/order.h \
 	src/samples/record.c \
 	src/samples/record.h
+UNIT_TESTS += tests/unit/test_order
