@@ -26,6 +26,8 @@ static const char *const names[DROP_COUNT] = {
     [DROP_TASK_CLIENTS] = "refused_task_clients",
     [DROP_TASK_NAMES] = "folded_task_names",
     [DROP_TASK_RECORDS] = "bad_task_records",
+    [DROP_MISSED_TASKS] = "missed_tasks",
+    [DROP_UNJOINED_SAMPLES] = "unjoined_samples",
 };
 
 static _Atomic uint64_t totals[DROP_COUNT];
