@@ -6,11 +6,17 @@
 #include "kernel/cgroups.h"
 #include "kernel/target.h"
 #include "latency/latencies.h"
+#include "tasks/region.h"
+
+/* Where the collector looks unless CPUSTALL_ITT_SOCKET names another. */
+#define TASKS_DEFAULT_SOCKET REGION_DEFAULT_SOCKET
 
 struct task_options {
   bool enable;
   char *socket;
   double slow_ms;
+  /* For a socket that only one command is told of: nobody is turned away as outside the target. */
+  bool any_process;
 };
 
 struct tasks;
@@ -19,7 +25,11 @@ struct tasks;
  * measured. `options` and `target` outlive the result. */
 int tasks_create(const struct task_options *options, const struct target *target,
                  struct tasks **ret, struct diagnosis *ret_diagnosis);
+/* Accepts NULL. Tasks not yet collected stay with their processes, for the next daemon. */
 void tasks_destroy(struct tasks *tasks);
+
+/* As of the last tasks_collect, which listens anew if the socket has been removed. */
+const struct diagnosis *tasks_diagnosis(const struct tasks *tasks);
 
 /* Readable when tasks_service has work. */
 int tasks_fd(const struct tasks *tasks);

@@ -1,0 +1,33 @@
+/* One instrumented process: its region, read in the light of who it is. */
+#pragma once
+
+#include "tasks/connection.h"
+#include "tasks/names.h"
+#include "tasks/peer.h"
+#include "tasks/user.h"
+#include "tasks/view.h"
+
+#include <sys/queue.h>
+
+struct client {
+  TAILQ_ENTRY(client) link;
+  struct client *earlier;        /* of the same pid: the program before an exec, for one */
+  struct connection *connection; /* NULL once it has left */
+  struct user *user;
+  struct peer peer;
+  struct view view; /* closed until its message has come */
+  uint64_t left_ns; /* later samples of this pid may be another process's */
+  uint64_t disconnected_ns;
+  uint16_t ids[REGION_NAMES]; /* for each name in the region, ours plus one, or 0 */
+};
+
+/* Times are by the samples' clock. */
+int client_open_region(struct client *client, int fd, uint64_t slow_ns, uint64_t now_ns);
+void client_take(struct client *client, struct task_names *names, uint64_t slow_ns, uint64_t now_ns,
+                 named_batch_handler *handler, void *context);
+/* Call whenever names may have expired. */
+void client_forget_names(struct client *client);
+
+/* 0, with the task's name or NULL for none, or an error of view_task_at. */
+int client_task_at(struct client *client, struct task_names *names, uint32_t tid, uint64_t time_ns,
+                   uint64_t now_ns, const char **ret);

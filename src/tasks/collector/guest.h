@@ -1,0 +1,49 @@
+/* Manners for code that runs on another program's threads. Nothing in the collector calls malloc,
+ * which may itself be instrumented, or has thread-local variables, which can make dlopen fail. */
+#pragma once
+
+#include "base/clock.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define UNUSED __attribute__((unused))
+
+/* Every slow path runs under one lock, never held across a call that waits. It also keeps the
+ * caller's errno, and keeps the thread from being cancelled. */
+void guest_lock(void);
+bool guest_try_lock(void);
+void guest_unlock(void);
+void guest_forget_lock(void);
+
+/* Zeroed pages that are never given back, or NULL. */
+void *guest_allocate(size_t size);
+
+/* A descriptor of ours, which the program may close or replace at any time. */
+struct guest_file {
+  int fd; /* -1 for none */
+  dev_t device;
+  ino_t inode;
+};
+
+/* Takes a new descriptor, or the -1 of the call that failed to make one. */
+bool guest_file_adopt(struct guest_file *file, int fd);
+bool guest_file_is_ours(const struct guest_file *file);
+/* Leaves alone a number that now belongs to the program. */
+void guest_file_close(struct guest_file *file);
+
+/* FNV-1a. The program can only slow itself down by choosing names that collide. */
+static inline uint64_t guest_hash(const char *text) {
+  uint64_t hash = UINT64_C(0xcbf29ce484222325);
+  for (; *text; text++)
+    hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
+  return hash;
+}
+
+static inline uint64_t guest_now_ns(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}

@@ -1,0 +1,188 @@
+#include "tasks/peer.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "kernel/cgroups.h"
+#include "tasks/region.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#define ANCESTORS_MAX 64
+#define STATUS_MAX_SIZE MIB /* it lists up to 65,536 groups */
+
+/* From linux/pidfd.h, asm-generic/socket.h and linux/exportfs.h, newer than our oldest headers. */
+#ifndef SO_PEERPIDFD
+#define SO_PEERPIDFD 77
+#endif
+#define PIDFD_GET_START _IOWR(0xff, 11, struct pidfd_start)
+#define PIDFD_WANT_CGROUP (1U << 2)
+#define PIDFD_WANT_EXIT (1U << 3)
+#define KERNFS_HANDLE_TYPE 0xfe
+
+/* The first version of struct pidfd_info. */
+struct pidfd_start {
+  uint64_t mask, cgroup_id;
+  uint32_t unused[12];
+};
+
+struct status {
+  pid_t parent;
+  uid_t uids[3];
+  uint32_t inner_id; /* 0 in our own namespace */
+};
+
+/* The kernel escapes newlines in the one field that a process writes itself, its name. */
+static bool read_status(pid_t pid, pid_t tid, struct status *ret) {
+  char path[64];
+  CLEANUP_FREE char *text = NULL;
+  snprintf(path, sizeof path, "/proc/%d/task/%d/status", pid, tid);
+  if (file_read(path, STATUS_MAX_SIZE, &text, NULL) < 0)
+    return false;
+  const char *parent = strstr(text, "\nPPid:"), *uids = strstr(text, "\nUid:");
+  if (!parent || sscanf(parent, " PPid: %d", &ret->parent) != 1 || !uids ||
+      sscanf(uids, " Uid: %u %u %u", &ret->uids[0], &ret->uids[1], &ret->uids[2]) != 3)
+    return false;
+  ret->inner_id = 0;
+  char *ids = strstr(text, "\nNSpid:\t");
+  if (ids) {
+    *strchrnul(++ids, '\n') = '\0';
+    if (strchr(ids, '\t') != strrchr(ids, '\t'))
+      ret->inner_id = (uint32_t)strtoul(strrchr(ids, '\t'), NULL, 10);
+  }
+  return true;
+}
+
+static int read_start_time(pid_t pid, uint64_t *ret) {
+  struct diagnosis ignored;
+  return target_identify(&(struct target){.kind = TARGET_PID, .pid = pid}, ret, &ignored);
+}
+
+int64_t peer_read_clock_offset_ns(pid_t pid) {
+  char line[128];
+  long long seconds, nanoseconds;
+  if (file_read_line(line, sizeof line, "/proc/%d/timens_offsets", pid) < 0 ||
+      sscanf(line, "monotonic %lld %lld", &seconds, &nanoseconds) != 2)
+    return 0;
+  return (int64_t)((uint64_t)seconds * NS_PER_S + (uint64_t)nanoseconds);
+}
+
+static bool read_path(int fd, char ret[PATH_MAX]) {
+  char link[32];
+  snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+  ssize_t length = readlink(link, ret, PATH_MAX - 1);
+  if (length > 0)
+    ret[length] = '\0';
+  return length > 0;
+}
+
+/* Another user's process has the pid if ours ended while its connection waited. Root may just have
+ * given up its privileges. */
+static bool could_have_connected(const struct status *status, uid_t uid) {
+  return uid == 0 || uid == status->uids[0] || uid == status->uids[1] || uid == status->uids[2];
+}
+
+/* Linux 6.16 and later remember the cgroup of a peer that has ended. */
+static void find_last_cgroup(struct peer *peer, int socket) {
+  CLEANUP_CLOSE int process = -1;
+  struct pidfd_start info = {.mask = PIDFD_WANT_CGROUP | PIDFD_WANT_EXIT};
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &process, &(socklen_t){sizeof process}) < 0 ||
+      ioctl(process, PIDFD_GET_START, &info) < 0 || !(info.mask & PIDFD_WANT_CGROUP))
+    return;
+  /* A cgroup's id is its file handle, and the name of an open directory is its path. */
+  CLEANUP_CLOSE int mount = cgroup_open("", NULL);
+  alignas(struct file_handle) char bytes[sizeof(struct file_handle) + sizeof info.cgroup_id];
+  struct file_handle *handle = (struct file_handle *)bytes;
+  handle->handle_bytes = sizeof info.cgroup_id;
+  handle->handle_type = KERNFS_HANDLE_TYPE;
+  memcpy(handle->f_handle, &info.cgroup_id, sizeof info.cgroup_id);
+  CLEANUP_CLOSE int cgroup = mount < 0 ? -1 : open_by_handle_at(mount, handle, O_PATH | O_CLOEXEC);
+  char root[PATH_MAX], path[PATH_MAX];
+  if (cgroup >= 0 && read_path(mount, root) && read_path(cgroup, path) &&
+      cgroup_contains(root, path))
+    peer->cgroup = strdup(path + strlen(root) + (path[strlen(root)] == '/'));
+}
+
+void peer_init(struct peer *peer, int socket, const struct ucred *credentials) {
+  pid_t pid = credentials->pid;
+  struct status status;
+  *peer = (struct peer){.pid = pid};
+  if (!read_status(pid, pid, &status) || !could_have_connected(&status, credentials->uid)) {
+    find_last_cgroup(peer, socket);
+    return;
+  }
+  peer->parent = status.parent;
+  peer->inner_pid = status.inner_id;
+  peer->clock_offset_ns = peer_read_clock_offset_ns(pid);
+  if (cgroup_of_process(pid, &peer->cgroup) < 0)
+    find_last_cgroup(peer, socket);
+  read_start_time(pid, &peer->start_time);
+}
+
+void peer_deinit(struct peer *peer) {
+  free(peer->cgroup);
+  table_deinit(&peer->inner_tids);
+  *peer = (struct peer){0};
+}
+
+bool peer_refresh(struct peer *peer) {
+  if (!peer->start_time)
+    return true;
+  CLEANUP_FREE char *cgroup = NULL;
+  cgroup_of_process(peer->pid, &cgroup);
+  uint64_t start_time;
+  int error = read_start_time(peer->pid, &start_time);
+  if (error < 0 || start_time != peer->start_time)
+    return error < 0 && error != -ESRCH;
+  if (cgroup) {
+    free(peer->cgroup);
+    peer->cgroup = cgroup;
+    cgroup = NULL;
+  }
+  /* A thread id may have passed to a new thread. */
+  table_deinit(&peer->inner_tids);
+  return true;
+}
+
+static bool descends_from(const struct peer *peer, pid_t ancestor) {
+  struct status status = {.parent = peer->parent};
+  for (int i = 0; i < ANCESTORS_MAX && status.parent > 0; i++) {
+    if (status.parent == ancestor)
+      return true;
+    if (!read_status(status.parent, status.parent, &status))
+      break;
+  }
+  return false;
+}
+
+bool peer_is_placed(const struct peer *peer, const struct target *target) {
+  return target->kind == TARGET_CGROUP ? peer->cgroup != NULL : peer->start_time != 0;
+}
+
+bool peer_is_within(const struct peer *peer, const struct target *target) {
+  if (target->kind == TARGET_PID)
+    return peer->pid == target->pid || descends_from(peer, target->pid);
+  if (target->kind == TARGET_CGROUP)
+    return peer->cgroup && cgroup_contains(target->cgroup, peer->cgroup);
+  return true;
+}
+
+uint32_t peer_inner_tid(struct peer *peer, uint32_t tid) {
+  if (!peer->inner_pid)
+    return tid;
+  if (tid == (uint32_t)peer->pid)
+    return peer->inner_pid;
+  uintptr_t known = (uintptr_t)table_get(&peer->inner_tids, tid);
+  if (known)
+    return (uint32_t)known;
+  struct status status;
+  if (!read_status(peer->pid, (pid_t)tid, &status) || !status.inner_id)
+    return 0;
+  if (peer->inner_tids.count < REGION_THREADS)
+    table_put(&peer->inner_tids, tid, (void *)(uintptr_t)status.inner_id);
+  return status.inner_id;
+}
