@@ -1,6 +1,8 @@
 #include "config/keys.h"
 
 #include "config/values.h"
+#include "counters/event_name.h"
+#include "counters/formula.h"
 
 #include <errno.h>
 #include <string.h>
@@ -13,6 +15,10 @@ static void replace_text(char **field, char **text) {
   free(*field);
   *field = *text;
   *text = NULL;
+}
+
+static int refuse_more_than(const struct assignment *assignment, int most, const char *what) {
+  return problem_set(assignment->why, -EINVAL, "expected at most %d %s", most, what);
 }
 
 static int add_unless_listed(struct string_list *list, const char *text) {
@@ -138,11 +144,19 @@ static int assign_files(const struct assignment *assignment) {
 static int add_to_group(const struct assignment *assignment, char *event,
                         __attribute__((unused)) const char *accepted) {
   struct counter_options *counters = &assignment->options->counters;
-  return add_unless_listed(&counters->groups[counters->group_count - 1], event);
+  struct string_list *group = &counters->groups[counters->group_count - 1];
+  int error = event_name_check(event, assignment->why);
+  if (error == 0)
+    error = add_unless_listed(group, event);
+  if (group->count > GROUP_EVENTS_MAX)
+    return refuse_more_than(assignment, GROUP_EVENTS_MAX, "events in one line");
+  return error;
 }
 
 static int assign_counter_group(const struct assignment *assignment) {
   struct counter_options *counters = &assignment->options->counters;
+  if (counters->group_count == COUNTER_GROUPS_MAX)
+    return refuse_more_than(assignment, COUNTER_GROUPS_MAX, "Event lines");
   if (array_reserve(&counters->groups, &counters->group_capacity, counters->group_count + 1,
                     sizeof *counters->groups) < 0)
     return -ENOMEM;
@@ -164,6 +178,14 @@ static struct user_metric *get_metric(struct counter_options *counters, char **n
   return metric;
 }
 
+static bool is_own_metric(const char *name) {
+  static const char *const own[] = {"ipc", "ghz", "busy_cpus", "frontend_stalled_cpus"};
+  for (size_t i = 0; i < ARRAY_LENGTH(own); i++)
+    if (strcmp(name, own[i]) == 0)
+      return true;
+  return strncmp(name, "coverage_", strlen("coverage_")) == 0;
+}
+
 static int assign_metric(const struct assignment *assignment) {
   static const char accepted[] = "a quoted name and a quoted formula, such as "
                                  "\"l2_mpki\" \"1000 * L2_RQSTS.MISS / instructions\"";
@@ -176,10 +198,18 @@ static int assign_metric(const struct assignment *assignment) {
     return error;
   if (assignment->setting->value_count != 2 || !*name || !*formula)
     return refuse(assignment, accepted);
+  if (is_own_metric(name))
+    return refuse(assignment, "a name other than ipc, ghz, busy_cpus, frontend_stalled_cpus and "
+                              "those that start with coverage_");
+  error = formula_check(formula, assignment->why);
+  if (error < 0)
+    return error;
   struct user_metric *metric = get_metric(&assignment->options->counters, &name);
   if (!metric)
     return -ENOMEM;
   replace_text(&metric->formula, &formula);
+  if (assignment->options->counters.metric_count > COUNTER_METRICS_MAX)
+    return refuse_more_than(assignment, COUNTER_METRICS_MAX, "metrics");
   return 0;
 }
 
@@ -193,10 +223,11 @@ static int add_stack_event(const struct assignment *assignment, char *text,
   if (strlen(event) >= sizeof((struct profile_event *)0)->name)
     return refuse(assignment, "an event name of at most 127 bytes");
   struct string_list *events = &assignment->options->stacks.events;
-  int error = add_unless_listed(events, event);
+  int error = event_name_check(event, assignment->why);
+  if (error == 0)
+    error = add_unless_listed(events, event);
   if (events->count > STACK_EVENTS_MAX)
-    return problem_set(assignment->why, -EINVAL, "expected at most %d events in all",
-                       STACK_EVENTS_MAX);
+    return refuse_more_than(assignment, STACK_EVENTS_MAX, "events in all");
   return error;
 }
 
@@ -254,8 +285,8 @@ static const struct key counter_keys[] = {
 
 static const struct key memload_keys[] = {
     {"Enable", assign_boolean, AT(memloads.enable)},
-    /* The hardware's field has 16 bits, and the kernel raises anything under 3. */
-    {"Threshold", assign_integer, AT(memloads.threshold_cycles), RANGE(3, 65535)},
+    /* The hardware's field has 16 bits. */
+    {"Threshold", assign_integer, AT(memloads.threshold_cycles), RANGE(1, 65535)},
     {"Period", assign_integer, AT(memloads.period), RANGE(1, 1e9)},
     {"SlowCycles", assign_integer, AT(memloads.slow_cycles), RANGE(1, 1e9)},
     {0},

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* An event keeps its place here from its first samples on. */
+/* An event keeps its place here once a profile has listed it. */
 struct stack_event {
   char name[sizeof((struct profile_event *)0)->name];
   char subject[SUBJECT_NAME_SIZE];
@@ -59,10 +59,6 @@ int series_create(const struct options *options, struct series **ret) {
     return -ENOMEM;
   series->options = options;
   name_budget_init(&series->budget, options->stacks.max_new_names_per_day);
-  /* Of several events, health cannot say which work, so each waits for its first sample. */
-  const struct string_list *events = &options->stacks.events;
-  if (events->count <= 1)
-    add_event(series, events->count ? events->items[0] : "cpu");
   *ret = series;
   return 0;
 }
@@ -79,17 +75,14 @@ static size_t room_left(const struct round *round) {
   return round->full ? 0 : round->limit - SMALLER(round->sender.count, round->limit);
 }
 
-/* Whether having no samples of a signal is a true zero. */
-static bool is_listening(const struct round *round, enum signal_kind signal) {
-  return round->interval->recording &&
-         round->interval->health.signals[signal].state == SIGNAL_WORKING;
-}
-
+/* While a signal works, having no samples is a true zero. */
 static bool is_due(const struct round *round, const struct latency_series *latency) {
   static const enum signal_kind signals[] = {[LATENCY_MEMLOAD] = SIGNAL_MEMLOADS,
                                              [LATENCY_PROBE] = SIGNAL_PROBE,
                                              [LATENCY_TASK] = SIGNAL_TASKS};
-  return latency->histogram || is_listening(round, signals[latency->kind]);
+  return latency->histogram ||
+         (round->interval->recording &&
+          round->interval->health.signals[signals[latency->kind]].state == SIGNAL_WORKING);
 }
 
 static void send_scope(const struct round *round, const struct scope_series *scope,
@@ -141,7 +134,7 @@ static void send_task_buckets(struct round *round) {
   }
 }
 
-/* False when the scope can have no samples of the event. */
+/* False when the event is closed or the cgroup has gone. */
 static bool make_filter(const struct profile *profile, const struct scope_series *scope,
                         const char *event, struct ranking_filter *ret) {
   *ret = (struct ranking_filter){.cgroup = scope->cgroup};
@@ -155,8 +148,7 @@ static void send_stacks_of(struct round *round, struct scope_series *scope) {
     const struct stack_event *event = &round->series->events[i];
     struct ranking_filter filter;
     bool sampled = make_filter(round->stacks.profile, scope, event->name, &filter);
-    if (!sampled && !is_listening(round, SIGNAL_STACKS))
-      continue;
+
     char instance[SERIES_NAME_SIZE];
     snprintf(instance, sizeof instance, "%s-%s", event->subject, scope->name);
     if (!stack_series_send(&scope->stacks[i], &round->stacks, sampled ? &filter : NULL, instance,

@@ -137,8 +137,10 @@ bool stack_series_send(struct stack_series *series, const struct stack_round *ro
   for (enum stack_list kind = 0; kind < STACK_LIST_COUNT; kind++)
     complete &= send_list(&series->lists[kind], kind, &entrants, plugin_instance,
                           (room - UNLISTED_SERIES) / STACK_LIST_COUNT, sender);
+  if (!filter)
+    return complete;
   struct tally whole = entrants.ranking.whole;
-  bool timed = filter && round->profile->events[filter->event].unit == PROFILE_NANOSECONDS;
+  bool timed = round->profile->events[filter->event].unit == PROFILE_NANOSECONDS;
   struct family counts = {plugins[STACK_LIST_STACKS], plugin_instance, "count"};
   send_gauge(sender, counts, "samples", (double)whole.samples);
   send_gauge(sender, counts, "weight", (double)whole.weight / (timed ? (double)NS_PER_S : 1));

@@ -26,7 +26,7 @@ void stack_series_deinit(struct stack_series *series);
 size_t stack_series_bytes(const struct stack_series *series);
 
 /* Sends at most `room` values, with shorter lists if need be, and returns whether there was room
- * for everything. A NULL `filter` means that there were no samples. */
+ * for everything. A NULL `filter` sends the last zeros alone. */
 bool stack_series_send(struct stack_series *series, const struct stack_round *round,
                        const struct ranking_filter *filter, const char *plugin_instance,
                        size_t room, struct sender *sender);
