@@ -2,7 +2,7 @@
  * 10% in write_reply, each under a caller of its own. It runs until it is killed. */
 #include <stdint.h>
 
-#define DISTINCT __attribute__((noinline, noclone))
+#define DISTINCT __attribute__((noinline))
 
 static volatile uint64_t sink = 1;
 

@@ -11,8 +11,10 @@ struct cpu_list {
   uint64_t bits[CPUS_MAX / 64];
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the name is being declared */
 #define cpu_list_for_each(cpu, list)                                                               \
   for (int cpu = cpu_list_next(list, 0); (cpu) >= 0; (cpu) = cpu_list_next(list, (cpu) + 1))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Reads the kernel's notation, "0-11,13"; spaces are allowed. */
 int cpu_list_parse(const char *text, struct cpu_list *ret);
