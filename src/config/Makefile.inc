@@ -9,3 +9,11 @@ libcore_la_SOURCES += \
 	src/config/setting.h \
 	src/config/values.c \
 	src/config/values.h
+
+libreports_la_SOURCES += \
+	src/config/check.c \
+	src/config/check.h \
+	src/config/parser.c \
+	src/config/parser.h \
+	src/config/scanner.c \
+	src/config/scanner.h

@@ -23,6 +23,7 @@ static const struct {
     {"DispatchMultiPmu",
      "that is intel_pmu's key; only core events are counted here, so remove it"},
     {"Interval", "collectd takes that inside <LoadPlugin cpustall>"},
+    {"Include", "collectd follows that only outside blocks"},
 };
 
 static const struct key *find_key(const struct key *keys, const struct setting *setting) {

@@ -19,7 +19,9 @@ struct setting {
   size_t value_count, value_capacity;
   struct setting *children;
   size_t child_count, child_capacity;
-  unsigned line; /* 0 when unknown */
+  /* Only our own parser knows these. */
+  unsigned line;
+  char stray; /* a character among the values that collectd skips, or NUL */
 };
 
 void setting_deinit(struct setting *setting);
