@@ -1,6 +1,7 @@
 /* Small helpers that every folder uses. */
 #pragma once
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -10,6 +11,11 @@
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+/* The error of the call that just failed, in a form that analysers can see is negative. */
+static inline int negative_errno(void) {
+  return errno > 0 ? -errno : -EIO;
+}
 
 /* Release a variable when it leaves scope. To hand it on, set it to NULL or -1. */
 #define CLEANUP_FREE __attribute__((cleanup(cleanup_free)))

@@ -24,7 +24,7 @@ static int open_mount(void) {
     struct statfs filesystem;
     if (statfs(places[i], &filesystem) == 0 && filesystem.f_type == CGROUP2_SUPER_MAGIC) {
       int fd = open(places[i], O_PATH | O_DIRECTORY | O_CLOEXEC);
-      return fd < 0 ? -errno : fd;
+      return fd < 0 ? negative_errno() : fd;
     }
   }
   return -ENODEV;
@@ -37,10 +37,10 @@ int cgroup_open(const char *path, uint64_t *ret_id) {
   path += strspn(path, "/");
   int fd = openat(mount, *path ? path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (fd < 0)
-    return -errno;
+    return negative_errno();
   struct stat status;
   if (fstat(fd, &status) < 0) {
-    int error = -errno;
+    int error = negative_errno();
     close(fd);
     return error;
   }

@@ -90,14 +90,15 @@ static int attach_on_cpu(struct sampler *sampler, struct opening *opening, size_
   if (array_reserve(&cpu->descriptors, &cpu->capacity, cpu->count + 1, sizeof *cpu->descriptors) <
       0)
     return -ENOMEM;
-  CLEANUP_CLOSE int leader = event->needs_leader ? open_leader(opening, &event->leader, &site) : -1;
+  int leader = event->needs_leader ? open_leader(opening, &event->leader, &site) : -1;
   if (event->needs_leader && leader < 0)
     return leader;
   int fd = open_event(opening, event, &site, leader);
-  if (fd < 0)
+  if (fd < 0) {
+    cleanup_close(&leader);
     return fd;
+  }
   cpu->descriptors[cpu->count++] = (struct sampler_descriptors){fd, leader};
-  leader = -1;
   return connect_ring(sampler, opening, cpu, fd);
 }
 

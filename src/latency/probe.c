@@ -115,7 +115,7 @@ static int allocate_buffer(struct node *node, bool only_node) {
   uint64_t *buffer =
       mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (buffer == MAP_FAILED)
-    return -errno;
+    return negative_errno();
   /* Preferred, not bound: binding to a full node would summon the OOM killer. The kernel's node
    * masks are at most a page long, and it counts one bit more than it reads. */
   struct cpu_list mask = {0};
@@ -129,7 +129,7 @@ static int allocate_buffer(struct node *node, bool only_node) {
   failed = failed || (!only_node && syscall(SYS_get_mempolicy, &placed, NULL, 0, buffer,
                                             MPOL_F_NODE | MPOL_F_ADDR) < 0);
   if (failed || placed != node->number) {
-    int error = failed ? -errno : -ENOMEM;
+    int error = failed ? negative_errno() : -ENOMEM;
     munmap(buffer, BUFFER_BYTES);
     return error;
   }

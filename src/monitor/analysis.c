@@ -11,6 +11,7 @@
 struct analysis {
   struct analysis_options options;
   struct recording *recording;
+  struct tasks *tasks;
   struct cgroup_index cgroups;
   uint16_t socket_plus_one[CPUS_MAX]; /* 0 until looked up */
 };
@@ -40,6 +41,10 @@ void analysis_destroy(struct analysis *analysis) {
   recording_destroy(analysis->recording);
   cgroup_index_deinit(&analysis->cgroups);
   free(analysis);
+}
+
+void analysis_set_tasks(struct analysis *analysis, struct tasks *tasks) {
+  analysis->tasks = tasks;
 }
 
 int analysis_set_cgroups(struct analysis *analysis, const struct cgroup_list *scopes) {
@@ -145,9 +150,8 @@ static void add_sample(struct analysis *analysis, const struct stream *stream,
     return;
   }
   struct owners owners = {.cgroup = cgroup_index_find(&analysis->cgroups, sample->cgroup_id)};
-  if (analysis->options.tasks)
-    owners.task =
-        tasks_running_at(analysis->options.tasks, sample->pid, sample->tid, record->time_ns);
+  if (analysis->tasks)
+    owners.task = tasks_running_at(analysis->tasks, sample->pid, sample->tid, record->time_ns);
   if (stream->loads)
     count_load(analysis, sample, &load, owners);
   if (stream->stack_event && analysis->options.stacks)

@@ -18,7 +18,6 @@ struct stream {
 
 struct analysis_options {
   struct stacks *stacks; /* borrowed; NULL when no stream has stacks */
-  struct tasks *tasks;   /* borrowed; may be NULL */
   size_t recording_max_bytes;
   uint64_t slow_cycles;
   bool by_socket, by_cpu; /* of this machine */
@@ -29,6 +28,8 @@ struct analysis;
 int analysis_create(const struct analysis_options *options, struct analysis **ret);
 void analysis_destroy(struct analysis *analysis);
 
+/* From now on samples are joined to these tasks, which are borrowed. */
+void analysis_set_tasks(struct analysis *analysis, struct tasks *tasks);
 /* The Cgroup scopes from now on; they are copied. */
 int analysis_set_cgroups(struct analysis *analysis, const struct cgroup_list *scopes);
 const struct cgroup_list *analysis_cgroups(const struct analysis *analysis);

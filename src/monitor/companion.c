@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <math.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -30,6 +31,9 @@ struct orders {
 };
 
 struct companion {
+  const struct options *options;
+  const struct target *target;
+
   /* The thread's own, once it runs. */
   struct worker *files;
   struct stacks *stacks;
@@ -37,7 +41,7 @@ struct companion {
   struct probe *probe;
   struct analysis *analysis;
   struct sampling *sampling;
-  struct diagnosis tasks_diagnosis;
+  struct diagnosis tasks_diagnosis; /* while there are none */
   struct orders current;
   struct budget budget;
   uint64_t last_tick_ns, cpu_at_last_tick_ns;
@@ -101,7 +105,8 @@ static void describe(struct companion *companion, struct recording *recording, s
   sampling_describe(companion->sampling, ret, recording);
   if (companion->probe)
     ret->signals[SIGNAL_PROBE] = *probe_diagnosis(companion->probe);
-  ret->signals[SIGNAL_TASKS] = companion->tasks_diagnosis;
+  ret->signals[SIGNAL_TASKS] =
+      companion->tasks ? *tasks_diagnosis(companion->tasks) : companion->tasks_diagnosis;
   ret->memory_bytes = (double)((companion->stacks ? stacks_bytes(companion->stacks) : 0) +
                                (companion->tasks ? tasks_bytes(companion->tasks) : 0) +
                                (recording ? recording_bytes(recording) : 0));
@@ -126,7 +131,28 @@ static void close_interval(struct companion *companion, struct companion_report 
   ret->cpu_ns = own_cpu_ns(companion);
 }
 
+static int watch(struct companion *companion, int fd) {
+  struct epoll_event interest = {.events = EPOLLIN, .data.fd = fd};
+  return epoll_ctl(companion->epoll_fd, EPOLL_CTL_ADD, fd, &interest) < 0 ? -errno : 0;
+}
+
+/* Tried each interval, since the daemon before us may still hold the socket. */
+static void start_tasks(struct companion *companion) {
+  struct diagnosis *diagnosis = &companion->tasks_diagnosis;
+  if (tasks_create(&companion->options->tasks, companion->target, &companion->tasks, diagnosis) < 0)
+    return;
+  int error = watch(companion, tasks_fd(companion->tasks));
+  if (error < 0) {
+    diagnosis_set(diagnosis, SIGNAL_BROKEN, "cannot wait for clients: %s", strerror(-error));
+    tasks_destroy(companion->tasks);
+    companion->tasks = NULL;
+  }
+  analysis_set_tasks(companion->analysis, companion->tasks);
+}
+
 static void follow_orders(struct companion *companion) {
+  if (companion->options->tasks.enable && !companion->tasks)
+    start_tasks(companion);
   analysis_set_cgroups(companion->analysis, &companion->current.cgroups);
   sampling_follow(companion->sampling, &companion->current.cpus);
   if (companion->current.ghz > 0)
@@ -203,11 +229,6 @@ static void *run(void *argument) {
   }
 }
 
-static int watch(struct companion *companion, int fd) {
-  struct epoll_event interest = {.events = EPOLLIN, .data.fd = fd};
-  return epoll_ctl(companion->epoll_fd, EPOLL_CTL_ADD, fd, &interest) < 0 ? -errno : 0;
-}
-
 static int create_stacks(struct companion *companion, const struct options *options) {
   int error = worker_create("cpustall-files", FILE_JOBS_MAX, &companion->files);
   if (error == 0)
@@ -217,8 +238,8 @@ static int create_stacks(struct companion *companion, const struct options *opti
   return error < 0 ? error : stacks_create(&stacks, &companion->stacks);
 }
 
-static int create_parts(struct companion *companion, const struct options *options,
-                        const struct target *target, struct catalog *catalog) {
+static int create_parts(struct companion *companion, struct catalog *catalog) {
+  const struct options *options = companion->options;
   int error;
   if ((error = companion->epoll_fd = descriptor_move_high(epoll_create1(EPOLL_CLOEXEC))) < 0 ||
       (error = companion->wake_fd = descriptor_move_high(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK))) <
@@ -227,13 +248,8 @@ static int create_parts(struct companion *companion, const struct options *optio
       (options->stacks.enable && (error = create_stacks(companion, options)) < 0) ||
       (options->probe && (error = probe_create(&companion->probe)) < 0))
     return error;
-  if (options->tasks.enable &&
-      tasks_create(&options->tasks, target, &companion->tasks, &companion->tasks_diagnosis) == 0 &&
-      (error = watch(companion, tasks_fd(companion->tasks))) < 0)
-    return error;
   struct analysis_options analysis = {
       .stacks = companion->stacks,
-      .tasks = companion->tasks,
       .recording_max_bytes = memory_for_recording(options),
       .slow_cycles = options->memloads.slow_cycles,
       .by_socket = options->counters.by_socket,
@@ -241,8 +257,8 @@ static int create_parts(struct companion *companion, const struct options *optio
   };
   if ((error = analysis_create(&analysis, &companion->analysis)) < 0)
     return error;
-  return sampling_create(options, target, catalog, companion->epoll_fd, companion->analysis,
-                         &companion->sampling);
+  return sampling_create(options, companion->target, catalog, companion->epoll_fd,
+                         companion->analysis, &companion->sampling);
 }
 
 int companion_create(const struct options *options, const struct target *target,
@@ -252,6 +268,8 @@ int companion_create(const struct options *options, const struct target *target,
   if (!companion)
     return -ENOMEM;
   *companion = (struct companion){
+      .options = options,
+      .target = target,
       .current.cpus = *cpus,
       .epoll_fd = -1,
       .wake_fd = -1,
@@ -261,7 +279,7 @@ int companion_create(const struct options *options, const struct target *target,
   budget_init(&companion->budget, options->max_cpu_percent);
   int error = cgroup_list_copy(cgroups, &companion->current.cgroups);
   if (error == 0)
-    error = create_parts(companion, options, target, catalog);
+    error = create_parts(companion, catalog);
   if (error == 0) {
     follow_orders(companion);
     describe(companion, NULL, &companion->report.health);

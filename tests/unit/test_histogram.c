@@ -37,7 +37,8 @@ UNIT_TEST(percentiles_and_buckets_agree_with_the_sorted_values) {
       histogram_add(&histogram, values[i] = random_latency(&seed), 7);
     qsort(values, VALUES, sizeof *values, compare);
     for (size_t permille = 1; permille <= 1000; permille++) {
-      double estimate, exact = (double)values[permille * VALUES / 1000 - 1];
+      size_t rank = permille * VALUES / 1000;
+      double estimate, exact = (double)values[rank - 1];
       assert_true(histogram_quantile(&histogram, (double)permille / 1000, &estimate));
       assert_true(fabs(estimate - exact) <= 0.016 * exact);
     }
