@@ -13,8 +13,8 @@ struct report_options {
   enum report_format format;
   const char *title;                /* what was read or run; may be NULL */
   const struct recording *baseline; /* to compare with; may be NULL */
-  /* Text and JSON show this event alone, and otherwise all. Folded holds one event, and pprof and
-   * HTML open on one: this, or else "cpu", or else the one with most samples. */
+  /* Text and JSON show this event alone, and otherwise all. Folded and pprof hold one event, and
+   * HTML opens on one: this, or else "cpu", or else the one with most samples. */
   const char *event;
   const char *task; /* only the stacks sampled inside this ITT task; may be NULL */
   size_t top;       /* rows of each chart of code; 0 for the default */

@@ -1,0 +1,267 @@
+#include "output/reports/charts.h"
+
+#include "base/array.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+/* A smaller move, in points, would print as 0.0. */
+#define CHANGE_MIN 0.05
+
+/* The recording or the baseline. */
+struct side {
+  const struct profile *profile;
+  uint32_t event;
+  struct ranking ranking;
+  struct intern functions;        /* (process, function); ids are places in the ranking */
+  struct intern processes, tasks; /* from a text to its tally */
+};
+
+struct line_key {
+  uint32_t process, function;
+  struct source_line source;
+};
+
+double percent_of_whole(uint64_t part, uint64_t whole) {
+  return whole ? 100 * (double)part / (double)whole : 0;
+}
+
+static void add_tally(struct tally *into, struct tally tally) {
+  into->samples += tally.samples;
+  into->weight += tally.weight;
+}
+
+static int count_under(struct intern *sums, const void *key, size_t size,
+                       const struct profile_stack *stack) {
+  uint32_t id;
+  if (intern_add(sums, key, size, &id) < 0)
+    return -ENOMEM;
+  add_tally(intern_value(sums, id), (struct tally){stack->samples, stack->weight});
+  return 0;
+}
+
+static int count_text(struct intern *sums, const char *text, const struct profile_stack *stack) {
+  return count_under(sums, text, strlen(text), stack);
+}
+
+static int side_init(struct side *side, const struct report *report, const struct profile *profile,
+                     uint32_t event) {
+  *side = (struct side){.profile = profile, .event = event};
+  intern_init(&side->functions, 0, SIZE_MAX);
+  intern_init(&side->processes, sizeof(struct tally), SIZE_MAX);
+  intern_init(&side->tasks, sizeof(struct tally), SIZE_MAX);
+  struct ranking_filter filter = {.event = event, .task = report->options.task};
+  int error = ranking_init(&side->ranking, profile, &filter);
+  for (size_t i = 0; error >= 0 && i < side->ranking.function_count; i++) {
+    const struct ranked_function *function = &side->ranking.functions[i];
+    uint32_t key[] = {function->process, function->function}, id;
+    error = intern_add(&side->functions, key, sizeof key, &id);
+  }
+  for (uint32_t id = 0; error >= 0 && id < profile->stacks.count; id++) {
+    struct profile_stack stack = profile_stack_at(profile, id);
+    if (!report_selects(report, profile, event, &stack))
+      continue;
+    error = count_text(&side->processes, process_name(profile, stack.labels.process), &stack);
+    if (!error && stack.labels.task != PROFILE_NO_TEXT)
+      error = count_text(&side->tasks, profile_text(profile, stack.labels.task), &stack);
+  }
+  return error < 0 ? -ENOMEM : 0;
+}
+
+static void side_deinit(struct side *side) {
+  ranking_deinit(&side->ranking);
+  intern_deinit(&side->functions);
+  intern_deinit(&side->processes);
+  intern_deinit(&side->tasks);
+}
+
+static double side_percent(const struct side *side, uint64_t weight) {
+  return side->ranking.whole.weight ? percent_of_whole(weight, side->ranking.whole.weight) : NAN;
+}
+
+static bool translate_text(const struct side *from, uint32_t id, const struct side *to,
+                           uint32_t *ret) {
+  const char *text = profile_text(from->profile, id);
+  return intern_find(&to->profile->texts, text, strlen(text), ret);
+}
+
+/* The function of the same names on the other side, or NULL. */
+static const struct ranked_function *counterpart(const struct side *from,
+                                                 const struct ranked_function *function,
+                                                 const struct side *to) {
+  uint32_t key[2], place;
+  bool found = to->profile && translate_text(from, function->process, to, &key[0]) &&
+               translate_text(from, function->function, to, &key[1]) &&
+               intern_find(&to->functions, key, sizeof key, &place);
+  return found ? &to->ranking.functions[place] : NULL;
+}
+
+static int add_bar(struct event_charts *charts, enum chart_kind kind, struct bar bar) {
+  struct chart *chart = &charts->charts[kind];
+  bar.percent = percent_of_whole(bar.tally.weight, charts->whole.weight);
+  if (kind == CHART_CHANGES ? !(fabs(bar.percent - bar.baseline_percent) >= CHANGE_MIN)
+                            : !bar.tally.samples)
+    return 0;
+  if (array_reserve(&chart->bars, &chart->capacity, chart->count + 1, sizeof bar) < 0)
+    return -ENOMEM;
+  chart->bars[chart->count++] = bar;
+  return 0;
+}
+
+static struct bar function_bar(const struct side *side, uint32_t process, uint32_t function) {
+  return (struct bar){.process = process_name(side->profile, process),
+                      .function = profile_text(side->profile, function),
+                      .baseline_percent = NAN};
+}
+
+static int chart_functions(struct event_charts *charts, const struct side *now,
+                           const struct side *before) {
+  for (size_t i = 0; i < now->ranking.function_count; i++) {
+    const struct ranked_function *function = &now->ranking.functions[i];
+    const struct ranked_function *earlier = counterpart(now, function, before);
+    struct bar self = function_bar(now, function->process, function->function), total = self;
+    self.tally = function->self;
+    self.baseline_percent = side_percent(before, earlier ? earlier->self.weight : 0);
+    total.tally = function->total;
+    total.baseline_percent = side_percent(before, earlier ? earlier->total.weight : 0);
+    if (add_bar(charts, CHART_SELF, self) < 0 || add_bar(charts, CHART_CHANGES, self) < 0 ||
+        add_bar(charts, CHART_TOTAL, total) < 0)
+      return -ENOMEM;
+  }
+  for (size_t i = 0; i < before->ranking.function_count; i++) {
+    const struct ranked_function *earlier = &before->ranking.functions[i];
+    struct bar gone = function_bar(before, earlier->process, earlier->function);
+    gone.baseline_percent = side_percent(before, earlier->self.weight);
+    if (!counterpart(before, earlier, now) && add_bar(charts, CHART_CHANGES, gone) < 0)
+      return -ENOMEM;
+  }
+  return 0;
+}
+
+static int chart_labels(struct event_charts *charts, enum chart_kind kind, const struct side *now,
+                        const struct side *before) {
+  const struct intern *sums = kind == CHART_TASKS ? &now->tasks : &now->processes;
+  const struct intern *earlier = kind == CHART_TASKS ? &before->tasks : &before->processes;
+  for (uint32_t id = 0; id < sums->count; id++) {
+    size_t size;
+    uint32_t match;
+    const char *name = intern_key(sums, id, &size);
+    struct tally was = {0};
+    if (intern_find(earlier, name, size, &match))
+      was = *(struct tally *)intern_value(earlier, match);
+    struct bar bar = {.tally = *(struct tally *)intern_value(sums, id),
+                      .baseline_percent = side_percent(before, was.weight)};
+    /* The side's own copy of the name goes before the chart does. */
+    name = intern_find(&now->profile->texts, name, size, &match)
+               ? profile_text(now->profile, match)
+               : process_name(now->profile, PROFILE_NO_TEXT);
+    *(kind == CHART_TASKS ? &bar.task : &bar.process) = name;
+    if (add_bar(charts, kind, bar) < 0)
+      return -ENOMEM;
+  }
+  return 0;
+}
+
+static int find_leaf_lines(struct event_charts *charts, const struct report *report,
+                           const struct side *now) {
+  const struct profile *profile = now->profile;
+  CLEANUP_FREE bool *leaves = calloc(profile->frames.count + 1, sizeof *leaves);
+  if (!leaves)
+    return -ENOMEM;
+  for (uint32_t id = 0; id < profile->stacks.count; id++) {
+    struct profile_stack stack = profile_stack_at(profile, id);
+    leaves[stack.frames[0]] |= report_selects(report, profile, now->event, &stack);
+  }
+  return source_lines_init(&charts->lines, profile, leaves);
+}
+
+static int chart_lines(struct event_charts *charts, const struct report *report,
+                       const struct side *now) {
+  const struct profile *profile = now->profile;
+  __attribute__((cleanup(intern_deinit))) struct intern sums;
+  intern_init(&sums, sizeof(struct tally), SIZE_MAX);
+  int error = find_leaf_lines(charts, report, now);
+  for (uint32_t id = 0; !error && id < profile->stacks.count; id++) {
+    struct profile_stack stack = profile_stack_at(profile, id);
+    struct line_key key = {stack.labels.process,
+                           profile_frame_at(profile, stack.frames[0]).function,
+                           charts->lines.by_frame[stack.frames[0]]};
+    if (key.source.line && report_selects(report, profile, now->event, &stack))
+      error = count_under(&sums, &key, sizeof key, &stack);
+  }
+  for (uint32_t id = 0; !error && id < sums.count; id++) {
+    const struct line_key *key = intern_key(&sums, id, NULL);
+    struct bar bar = function_bar(now, key->process, key->function);
+    bar.file = source_lines_file(&charts->lines, key->source);
+    bar.line = key->source.line;
+    bar.tally = *(struct tally *)intern_value(&sums, id);
+    error = add_bar(charts, CHART_LINES, bar);
+  }
+  return error;
+}
+
+static int compare_texts(const char *a, const char *b) {
+  return a && b ? strcmp(a, b) : 0;
+}
+
+static int compare_bars(const void *left, const void *right, void *by_change) {
+  const struct bar *a = left, *b = right;
+  double a_length = by_change ? fabs(a->percent - a->baseline_percent) : a->percent;
+  double b_length = by_change ? fabs(b->percent - b->baseline_percent) : b->percent;
+  int order = (a_length < b_length) - (a_length > b_length);
+  order = order ? order : compare_texts(a->process, b->process);
+  order = order ? order : compare_texts(a->function, b->function);
+  order = order ? order : compare_texts(a->task, b->task);
+  return order ? order : (a->line > b->line) - (a->line < b->line);
+}
+
+static void keep_longest(struct event_charts *charts, size_t top) {
+  for (enum chart_kind kind = 0; kind < CHART_COUNT; kind++) {
+    struct chart *chart = &charts->charts[kind];
+    if (chart->count)
+      qsort_r(chart->bars, chart->count, sizeof *chart->bars, compare_bars,
+              kind == CHART_CHANGES ? chart : NULL);
+    chart->count = SMALLER(chart->count, top);
+  }
+}
+
+static void summarize(struct event_charts *charts, const struct ranking *ranking) {
+  struct tally held = {0};
+  for (size_t i = 0; i < ranking->stack_count; i++) {
+    const struct ranked_stack *stack = &ranking->stacks[i];
+    add_tally(&held, stack->tally);
+    if (stack->cut)
+      add_tally(&charts->cut, stack->tally);
+    charts->has_callers |= stack->depth > 1;
+  }
+  charts->whole = ranking->whole;
+  charts->folded =
+      (struct tally){ranking->whole.samples - held.samples, ranking->whole.weight - held.weight};
+}
+
+int event_charts_init(struct event_charts *charts, const struct report *report, uint32_t event) {
+  const struct profile *profile = &report->recording->profile;
+  *charts = (struct event_charts){.event = &profile->events[event]};
+  __attribute__((cleanup(side_deinit))) struct side now = {0}, before = {0};
+  int earlier = report_baseline_event(report, event);
+  if (side_init(&now, report, profile, event) < 0 ||
+      (earlier >= 0 &&
+       side_init(&before, report, &report->options.baseline->profile, (uint32_t)earlier) < 0))
+    return -ENOMEM;
+  summarize(charts, &now.ranking);
+  charts->compared = before.ranking.whole.weight != 0;
+  if (chart_functions(charts, &now, &before) < 0 || chart_lines(charts, report, &now) < 0 ||
+      chart_labels(charts, CHART_PROCESSES, &now, &before) < 0 ||
+      chart_labels(charts, CHART_TASKS, &now, &before) < 0)
+    return -ENOMEM;
+  keep_longest(charts, report->options.top);
+  return 0;
+}
+
+void event_charts_deinit(struct event_charts *charts) {
+  for (enum chart_kind kind = 0; kind < CHART_COUNT; kind++)
+    free(charts->charts[kind].bars);
+  source_lines_deinit(&charts->lines);
+  *charts = (struct event_charts){0};
+}
