@@ -17,3 +17,5 @@ libreports_la_SOURCES += \
 	src/config/parser.h \
 	src/config/scanner.c \
 	src/config/scanner.h
+
+UNIT_TESTS += tests/unit/test_config

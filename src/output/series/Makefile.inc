@@ -20,3 +20,5 @@ libcore_la_SOURCES += \
 	src/output/series/stack_series.h \
 	src/output/series/top_list.c \
 	src/output/series/top_list.h
+
+UNIT_TESTS += tests/unit/test_series tests/unit/test_series_names tests/unit/test_series_stacks

@@ -54,21 +54,20 @@ static void remember(struct name_budget *budget, uint64_t hash) {
   }
 }
 
-static bool can_afford(const struct name_budget *budget, double share, uint64_t samples) {
-  if (budget->spent >= budget->per_day)
+static bool can_afford(const struct name_budget *budget, struct name_claim claim) {
+  if (budget->spent >= budget->per_day - (claim.is_leaf ? 0 : budget->per_day / 4))
     return false;
   double reserve_spent = 2 * (double)budget->spent / (double)budget->per_day - 1;
-  return reserve_spent < 0 ||
-         (samples >= SAMPLES_FOR_RESERVE && share >= reserve_spent * SHARE_FOR_LAST_NAME);
+  return reserve_spent < 0 || (claim.samples >= SAMPLES_FOR_RESERVE &&
+                               claim.share >= reserve_spent * SHARE_FOR_LAST_NAME);
 }
 
-bool name_budget_admit(struct name_budget *budget, const char *name, double share,
-                       uint64_t samples) {
+bool name_budget_admit(struct name_budget *budget, const char *name, struct name_claim claim) {
   uint64_t hash = hash_bytes(name, strlen(name));
   uint32_t id;
   if (!intern_find(&budget->recent, &hash, sizeof hash, &id) &&
       !intern_find(&budget->older, &hash, sizeof hash, &id)) {
-    if (!can_afford(budget, share, samples)) {
+    if (!can_afford(budget, claim)) {
       drops_add(DROP_NEW_NAMES, 1);
       return false;
     }

@@ -13,15 +13,21 @@ struct name_budget {
   struct intern recent, older; /* hashes of the names sent this week and last */
 };
 
+struct name_claim {
+  double share; /* 0 to 1 */
+  uint64_t samples;
+  bool is_leaf; /* of a function's own time, rather than of a caller or a stack */
+};
+
 void name_budget_init(struct name_budget *budget, uint64_t per_day);
 void name_budget_deinit(struct name_budget *budget);
 size_t name_budget_bytes(const struct name_budget *budget);
 
 /* `now_ns` never goes back. */
 void name_budget_advance(struct name_budget *budget, uint64_t now_ns);
-/* Whether `name` may go out; if so it is remembered. Once half of the day's names are spent, a new
- * one needs a share that rises to 10%, so that noise cannot shut out a function that turns hot. */
-bool name_budget_admit(struct name_budget *budget, const char *name, double share,
-                       uint64_t samples);
+/* Whether `name` may go out; if so it is remembered. So that noise cannot shut out a function that
+ * turns hot, the second half of a day's names takes ever stronger claims, and the last quarter is
+ * kept for leaves. */
+bool name_budget_admit(struct name_budget *budget, const char *name, struct name_claim claim);
 /* For a name that was admitted earlier and is still going out. */
 void name_budget_renew(struct name_budget *budget, const char *name);

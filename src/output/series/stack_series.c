@@ -101,6 +101,7 @@ static bool send_list(struct top_list *list, enum stack_list kind, struct entran
   contest.whole_weight = entrants->ranking.whole.weight;
   contest.places = entrants->round->top;
   contest.room = room;
+  contest.of_leaves = kind == STACK_LIST_SELF;
   struct family family = {plugins[kind], plugin_instance, "percent"};
   size_t before = sender->count;
   uint64_t listed = top_list_send(list, &contest, entrants->round->budget, sender, family);

@@ -88,9 +88,9 @@ static void seat_outsiders(struct top_list *list, const struct contest *contest,
     }
     struct top_member member = {.identity = outsider->identity, .weight = outsider->tally.weight};
     contest->name(contest->context, (size_t)(outsider - contest->candidates), member.name);
-    double share = (double)member.weight / (double)contest->whole_weight;
-    if (name_taken(list, member.name) ||
-        !name_budget_admit(budget, member.name, share, outsider->tally.samples))
+    struct name_claim claim = {(double)member.weight / (double)contest->whole_weight,
+                               outsider->tally.samples, contest->of_leaves};
+    if (name_taken(list, member.name) || !name_budget_admit(budget, member.name, claim))
       continue;
     if (displaces)
       list->members[--staying].weight = 0;

@@ -16,6 +16,7 @@ struct contest {
   const struct candidate *candidates;
   size_t count;
   uint64_t whole_weight;
+  bool of_leaves;
   /* Asked only about those that are about to get a place. */
   void (*name)(const void *context, size_t index, char ret[SERIES_NAME_SIZE]);
   const void *context;
