@@ -1,0 +1,65 @@
+/* The bodies of code that processes map, each known once, and their objects: what we have loaded
+ * of them. Objects come and go under a memory cap, the least recently used first. */
+#pragma once
+
+#include "base/table.h"
+#include "base/worker.h"
+#include "stacks/object.h"
+
+#include <sys/queue.h>
+
+struct loaded;
+
+struct binary {
+  uint64_t key;
+  size_t references;
+  enum image_kind kind;
+  struct file_identity identity;
+  /* One for each user, so that none can learn or plant the names of another's. */
+  LIST_HEAD(, loaded) loaded;
+  char path[];
+};
+
+struct binaries {
+  struct worker *worker; /* NULL loads at once */
+  bool recorded;
+  size_t max_bytes;
+  uint64_t now_ns;
+  uint64_t sequence; /* counts mappings, to tell which of them came after a load */
+  size_t binary_bytes, loaded_bytes;
+  struct table by_key;
+  TAILQ_HEAD(, loaded) by_use;
+};
+
+/* A job that knows how to hand its result over, which ends it. */
+struct file_job {
+  struct job job;
+  void (*deliver)(struct file_job *job);
+};
+
+/* Runs and delivers it at once if there is no worker. A job that is refused is destroyed. */
+int file_job_start(struct file_job *job, struct worker *worker);
+
+void binaries_init(struct binaries *binaries, struct worker *worker, bool recorded,
+                   size_t max_bytes);
+void binaries_deinit(struct binaries *binaries);
+
+/* Returns a reference, or NULL without memory. */
+struct binary *binaries_get(struct binaries *binaries, enum image_kind kind, const char *path,
+                            const struct file_identity *identity);
+void binaries_release(struct binaries *binaries, struct binary *binary);
+
+/* Who needs an object, and where its file may be found. */
+struct binary_use {
+  struct binary *binary;
+  const struct owner *owner;
+  uint32_t pid, ancestor_pid; /* 0 for none */
+  uint64_t start, end, sequence;
+  struct kernel_anchor kernel_anchor;
+  bool may_have_changed; /* kernel modules and JIT code come and go */
+};
+
+/* Starts to load the object if that is due, and then returns -EAGAIN. `*ret` is the best there is
+ * meanwhile, or NULL; it lasts until the next trim. */
+int binaries_open(struct binaries *binaries, const struct binary_use *use, struct object **ret);
+void binaries_trim(struct binaries *binaries);

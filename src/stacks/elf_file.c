@@ -1,0 +1,176 @@
+#include "stacks/elf_file.h"
+
+#include "base/cursor.h"
+#include "base/util.h"
+
+#include <errno.h>
+#include <sys/auxv.h>
+
+#define SEGMENTS_MAX 256
+#define SECTIONS_MAX 8192
+#define SECTION_NAMES_MAX_BYTES MIB
+#define NOTES_MAX_BYTES (4 * KIB)
+
+static __attribute__((constructor)) void start_libelf(void) {
+  elf_version(EV_CURRENT);
+}
+
+void build_id_from_notes(const void *notes, size_t size, struct file_identity *ret) {
+  struct cursor cursor = cursor_over(notes, size);
+  while (cursor.left && !cursor.overrun) {
+    Elf64_Nhdr note;
+    cursor_copy(&cursor, &note, sizeof note);
+    const char *name = cursor_take(&cursor, (note.n_namesz + UINT64_C(3)) / 4, 4);
+    const void *id = cursor_take(&cursor, (note.n_descsz + UINT64_C(3)) / 4, 4);
+    if (name && id && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
+        !memcmp(name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) && !ret->build_id_size) {
+      ret->build_id_size = SMALLER(note.n_descsz, (uint32_t)BUILD_ID_MAX);
+      memcpy(ret->build_id, id, ret->build_id_size);
+    }
+  }
+}
+
+/* Older perf.data files pad a short id with zeros, so the sizes need not agree. */
+bool build_ids_agree(const struct file_identity *a, const struct file_identity *b) {
+  return a->build_id_size && b->build_id_size && !memcmp(a->build_id, b->build_id, BUILD_ID_MAX);
+}
+
+void build_id_format(const struct file_identity *identity, char ret[BUILD_ID_TEXT_SIZE]) {
+  static const char digits[] = "0123456789abcdef";
+  for (uint32_t i = 0; i < identity->build_id_size; i++) {
+    *ret++ = digits[identity->build_id[i] >> 4];
+    *ret++ = digits[identity->build_id[i] & 15];
+  }
+  *ret = '\0';
+}
+
+/* libelf allocates for every section as it opens a file, and the count may be hidden elsewhere. */
+static bool is_modest(const void *start, size_t size) {
+  union {
+    Elf32_Ehdr narrow;
+    Elf64_Ehdr wide;
+  } header;
+  if (size < sizeof header)
+    return false;
+  memcpy(&header, start, sizeof header);
+  bool wide = header.wide.e_ident[EI_CLASS] == ELFCLASS64;
+  size_t sections = wide ? header.wide.e_shnum : header.narrow.e_shnum;
+  return !memcmp(start, ELFMAG, SELFMAG) && header.wide.e_ident[EI_DATA] == ELFDATA2LSB &&
+         sections <= SECTIONS_MAX &&
+         (sections || !(wide ? header.wide.e_shoff : header.narrow.e_shoff));
+}
+
+static int read_headers(struct elf_file *file) {
+  if (!gelf_getehdr(file->elf, &file->header) || file->header.e_phnum > SEGMENTS_MAX)
+    return -ENOEXEC;
+  file->segment_count = file->header.e_phnum;
+  Elf_Data *names;
+  if (elf_file_section_data(elf_getscn(file->elf, file->header.e_shstrndx), SECTION_NAMES_MAX_BYTES,
+                            &names) == 0)
+    file->section_names = names;
+  for (size_t i = 0; i < file->segment_count; i++) {
+    GElf_Phdr segment;
+    uint8_t notes[NOTES_MAX_BYTES];
+    if (!gelf_getphdr(file->elf, (int)i, &segment))
+      return -ENOEXEC;
+    size_t size = SMALLER(segment.p_filesz, sizeof notes);
+    if (segment.p_type == PT_NOTE && elf_file_read(file, segment.p_offset, size, notes) == 0)
+      build_id_from_notes(notes, size, &file->identity);
+  }
+  /* A debug file's segments may no longer say where its notes are. */
+  GElf_Shdr header;
+  Elf_Data *note;
+  if (!file->identity.build_id_size &&
+      elf_file_section_data(elf_file_find(file, ".note.gnu.build-id", 0, &header), NOTES_MAX_BYTES,
+                            &note) == 0)
+    build_id_from_notes(note->d_buf, note->d_size, &file->identity);
+  return 0;
+}
+
+static int adopt(struct elf_file *file, Elf *elf, int fd, void *bytes) {
+  *file = (struct elf_file){.elf = elf, .fd = fd, .bytes = bytes};
+  int error = elf ? read_headers(file) : -ENOEXEC;
+  if (error < 0) {
+    elf_end(elf);
+    cleanup_close(&fd);
+    free(bytes);
+    *file = (struct elf_file){0};
+  }
+  return error;
+}
+
+int elf_file_open(struct elf_file *file, int fd) {
+  if (fd < 0)
+    return fd;
+  uint8_t start[sizeof(Elf64_Ehdr)];
+  ssize_t size = pread(fd, start, sizeof start, 0);
+  bool modest = size > 0 && is_modest(start, (size_t)size);
+  return adopt(file, modest ? elf_begin(fd, ELF_C_READ, NULL) : NULL, fd, NULL);
+}
+
+int elf_file_open_memory(struct elf_file *file, void *bytes, size_t size) {
+  return adopt(file, is_modest(bytes, size) ? elf_memory(bytes, size) : NULL, -1, bytes);
+}
+
+int elf_file_open_vdso(struct elf_file *file) {
+  const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+  if (!vdso)
+    return -ENOENT;
+  /* Its section headers come last. */
+  size_t size = vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize;
+  void *copy = malloc(size);
+  return copy ? elf_file_open_memory(file, memcpy(copy, vdso, size), size) : -ENOMEM;
+}
+
+void elf_file_close(struct elf_file *file) {
+  if (file->elf) {
+    elf_end(file->elf);
+    cleanup_close(&file->fd);
+    free(file->bytes);
+  }
+  *file = (struct elf_file){0};
+}
+
+const char *elf_file_string(const Elf_Data *strings, size_t offset) {
+  if (!strings || offset >= strings->d_size)
+    return NULL;
+  const char *text = strings->d_buf;
+  return text[strings->d_size - 1] ? NULL : text + offset;
+}
+
+Elf_Scn *elf_file_find(const struct elf_file *file, const char *name, uint32_t type,
+                       GElf_Shdr *ret) {
+  for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+    if (!gelf_getshdr(section, ret))
+      return NULL;
+    const char *its_name = elf_file_string(file->section_names, ret->sh_name);
+    if (ret->sh_type != SHT_NOBITS &&
+        (name ? its_name && !strcmp(its_name, name) : ret->sh_type == type))
+      return section;
+  }
+  return NULL;
+}
+
+int elf_file_section_data(Elf_Scn *section, size_t max_bytes, Elf_Data **ret) {
+  GElf_Shdr header;
+  if (!section)
+    return -ENOENT;
+  if (!gelf_getshdr(section, &header) || (header.sh_flags & SHF_COMPRESSED))
+    return -EBADMSG;
+  if (header.sh_size > max_bytes)
+    return -EFBIG;
+  *ret = elf_getdata(section, NULL);
+  return *ret && (*ret)->d_buf ? 0 : -EBADMSG;
+}
+
+int elf_file_read(const struct elf_file *file, uint64_t offset, size_t size, void *ret) {
+  if (file->fd >= 0)
+    return TEMP_FAILURE_RETRY(pread(file->fd, ret, size, (off_t)offset)) == (ssize_t)size ? 0
+                                                                                          : -EIO;
+  size_t file_size = 0;
+  const char *bytes = elf_rawfile(file->elf, &file_size);
+  if (!bytes || offset > file_size || size > file_size - offset)
+    return -EIO;
+  memcpy(ret, bytes + offset, size);
+  return 0;
+}

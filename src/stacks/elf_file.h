@@ -1,0 +1,46 @@
+/* An untrusted ELF file through libelf. It is read, never mapped, since a mapped file that is
+ * truncated raises SIGBUS; and no size in it is believed before it is checked against a cap. */
+#pragma once
+
+#include "samples/record.h"
+
+#include <gelf.h>
+
+/* All zero is closed. */
+struct elf_file {
+  Elf *elf;
+  int fd;      /* -1 for one in memory */
+  void *bytes; /* of one in memory */
+  GElf_Ehdr header;
+  size_t segment_count;
+  const Elf_Data *section_names;
+  struct file_identity identity; /* its build-id alone */
+};
+
+#define CLEANUP_ELF_FILE __attribute__((cleanup(elf_file_close)))
+
+/* Takes `fd`, even on failure; a negative one is returned as the error. */
+int elf_file_open(struct elf_file *file, int fd);
+/* Takes `bytes`, from the heap, even on failure. */
+int elf_file_open_memory(struct elf_file *file, void *bytes, size_t size);
+/* Our own, which every 64-bit process shares. */
+int elf_file_open_vdso(struct elf_file *file);
+void elf_file_close(struct elf_file *file);
+
+/* The first section with contents of that name, or else (with NULL) of that type. */
+Elf_Scn *elf_file_find(const struct elf_file *file, const char *name, uint32_t type,
+                       GElf_Shdr *ret);
+/* Lasts until the file is closed. -EFBIG past `max_bytes`. */
+int elf_file_section_data(Elf_Scn *section, size_t max_bytes, Elf_Data **ret);
+/* NULL unless a whole string lies at `offset`. */
+const char *elf_file_string(const Elf_Data *strings, size_t offset);
+/* Copies bytes that libelf need not keep. */
+int elf_file_read(const struct elf_file *file, uint64_t offset, size_t size, void *ret);
+
+/* Finds the GNU build-id among ELF notes in our byte order. */
+void build_id_from_notes(const void *notes, size_t size, struct file_identity *ret);
+bool build_ids_agree(const struct file_identity *a, const struct file_identity *b);
+
+#define BUILD_ID_TEXT_SIZE (2 * BUILD_ID_MAX + 1)
+
+void build_id_format(const struct file_identity *identity, char ret[BUILD_ID_TEXT_SIZE]);

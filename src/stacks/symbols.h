@@ -1,0 +1,40 @@
+/* Names of address ranges, from an ELF file, the kernel or a JIT. Add them, seal, then look up. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Longer names are cut. */
+#define SYMBOL_NAME_MAX 1024
+
+struct symbol {
+  uint64_t start;
+  uint32_t size;
+  uint32_t name; /* offset in `names`, so a later symbol has a greater one */
+};
+
+/* All zero, with `max_bytes` set, is empty. */
+struct symbols {
+  size_t max_bytes;
+  struct symbol *items;
+  size_t count, capacity;
+  char *names;
+  size_t names_size, names_capacity;
+};
+
+enum symbol_clash {
+  SYMBOLS_KEEP_PLAINEST, /* of aliases, the name that a programmer would have written */
+  SYMBOLS_KEEP_LATEST,   /* of ranges that overlap, the one added last */
+};
+
+void symbols_deinit(struct symbols *symbols);
+size_t symbols_bytes(const struct symbols *symbols);
+/* -ENOSPC at the cap. Control characters become '?'. */
+int symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
+                size_t length);
+void symbols_seal(struct symbols *symbols, enum symbol_clash clash);
+
+/* The symbol that holds `address`, or one with no size that starts there; never a neighbour. */
+const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address);
+const char *symbols_name(const struct symbols *symbols, const struct symbol *symbol);
