@@ -3,14 +3,19 @@
 #pragma once
 
 #include "base/problem.h"
+#include "counters/events.h"
 #include "counters/options.h"
+#include "counters/troubles.h"
 #include "kernel/perf.h"
 
 struct catalog;
 
 /* Fails only for want of memory. A machine with no PMU still has software events, and a Model or
- * EventList file that cannot be used is logged, left out and reported through counters' health. */
+ * EventList file that cannot be used is left out and reported through counters' health. */
 int catalog_create(const struct counter_options *options, struct catalog **ret);
+/* The same for a given CPU, whose PMUs are described in the folder `devices`. */
+int catalog_create_for(const struct counter_options *options, const struct cpu_id *cpu,
+                       const char *devices, struct catalog **ret);
 void catalog_destroy(struct catalog *catalog);
 
 /* For people: the CPU, the model chosen for it and its PMUs, in one line. */
@@ -28,3 +33,22 @@ struct sampling_event {
  * Otherwise -ENOENT, and `why` is unsupported (not on this hardware) or broken (no such name). */
 int catalog_sampling_event(struct catalog *catalog, const char *name, int cpu,
                            struct sampling_event *ret, struct diagnosis *why);
+
+/* A unit is a source of counts: one of the PMUs, from 0 up, or the kernel's own events. */
+#define UNIT_SOFTWARE PMUS_MAX
+#define UNIT_COUNT (PMUS_MAX + 1)
+
+const struct cpu_id *catalog_cpu(const struct catalog *catalog);
+int catalog_pmu_count(const struct catalog *catalog);
+/* The unit of an online CPU's PMU, or -ENODEV. */
+int catalog_unit_of_cpu(const struct catalog *catalog, int cpu);
+/* NULL for a unit that this machine lacks. `without_slots` is as in struct model_host. */
+const struct event_source *catalog_source(const struct catalog *catalog, int unit,
+                                          bool without_slots);
+/* The Model and EventList files that were left out. */
+const struct troubles *catalog_troubles(const struct catalog *catalog);
+
+void catalog_explain_no_pmu(struct diagnosis *ret);
+/* Says why event_find gave -ENOENT for `name`, and suggests the nearest names. */
+void catalog_explain_missing(const struct catalog *catalog, const char *name,
+                             struct diagnosis *ret);

@@ -25,7 +25,7 @@ struct event_name {
   char pmu[EVENT_NAME_MAX + 1];  /* empty when none is named */
   char base[EVENT_NAME_MAX + 1]; /* the rest, less the modifiers above */
   bool is_terms;
-  struct {
+  struct modifier_value {
     bool given;
     uint64_t value;
   } modifiers[MODIFIER_COUNT];

@@ -1,0 +1,77 @@
+#include "counters/group.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <stddef.h>
+#include <sys/ioctl.h>
+
+#define CHILD_RETRIES 20
+#define CHILD_PAUSE_NS (NS_PER_MS / 2)
+
+/* An inherited group cannot be read while an ending child's copy is being taken apart. */
+static ssize_t read_patiently(int fd, struct reading *ret) {
+  for (int tries = 0;; tries++) {
+    ssize_t size = TEMP_FAILURE_RETRY(read(fd, ret, sizeof *ret));
+    if (size >= 0 || errno != ECHILD || tries == CHILD_RETRIES)
+      return size < 0 ? -errno : size;
+    nanosleep(&(struct timespec){.tv_nsec = CHILD_PAUSE_NS}, NULL);
+  }
+}
+
+/* A CPU that goes offline breaks up its groups for good, and the leader then reads short. */
+static int read_whole(const struct group *group, struct reading *ret) {
+  ssize_t size = read_patiently(group->fds[0], ret);
+  if (size < 0)
+    return (int)size;
+  size_t expected = offsetof(struct reading, values) + group->count * sizeof *ret->values;
+  return (size_t)size == expected && ret->count == group->count ? 0 : -ENODEV;
+}
+
+static int open_member(struct group *group, const struct event_code *code,
+                       const struct event_site *site) {
+  bool leads = group->count == 0;
+  struct perf_event_attr attr = perf_attr_for(code);
+  attr.read_format =
+      PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+  attr.disabled = leads;
+  int fd = perf_open(&attr, site, leads ? -1 : group->fds[0]);
+  if (fd < 0)
+    return fd;
+  group->fds[group->count++] = fd;
+  group->user_only |= attr.exclude_kernel && !code->exclude_kernel;
+  return 0;
+}
+
+int group_open(struct group *group, const struct plan *plan, const struct plan_group *planned,
+               const struct event_site *site, int *ret_refused) {
+  int error = 0;
+  for (size_t i = 0; error == 0 && i < planned->count; i++) {
+    *ret_refused = planned->counters[i];
+    error = open_member(group, &plan->nodes[*ret_refused].code, site);
+  }
+  if (error == 0 && ioctl(group->fds[0], PERF_EVENT_IOC_ENABLE, 0) < 0)
+    error = -errno;
+  if (error == 0)
+    error = read_whole(group, &group->last);
+  if (error < 0)
+    group_close(group);
+  return error;
+}
+
+/* The leader goes last, or its members would each become a group and compete for counters. */
+void group_close(struct group *group) {
+  while (group->count > 0)
+    close(group->fds[--group->count]);
+  *group = (struct group){0};
+}
+
+int group_read(struct group *group, struct change *ret) {
+  struct reading now;
+  int error = read_whole(group, &now);
+  if (error < 0)
+    return error;
+  *ret = reading_subtract(&now, &group->last);
+  group->last = now;
+  return 0;
+}
