@@ -53,6 +53,7 @@ static void add_change(struct tally *tally, size_t index, const struct site_grou
 }
 
 void tally_add(struct tally *tally, const struct site *site) {
+  tally->sites++;
   tally->busy_ns += site->busy_ns;
   tally->known_busy_ns += isnan(site->busy_ns) ? 0 : site->busy_ns;
   for (size_t i = 0; i < tally->plan->group_count; i++) {
@@ -88,9 +89,13 @@ void tally_finish(struct tally *tally, enum target_kind kind) {
                            ? extend_to_all_sites(&tally->groups[node->group], tally->values[i])
                            : evaluate(tally, node);
   }
-  /* On a whole CPU that clock runs while it idles too. */
+  double cpu_time_ns = tally_total(tally, QUANTITY_CPU_TIME);
   if (kind != TARGET_HOST)
-    tally->busy_ns = tally->known_busy_ns = tally_total(tally, QUANTITY_CPU_TIME);
+    tally->busy_ns = tally->known_busy_ns = cpu_time_ns;
+  /* On a whole CPU that clock runs while it idles too, and so times the interval as each CPU's
+   * counters saw it, however long it took to read them all. */
+  else if (cpu_time_ns > 0)
+    tally->elapsed_ns = cpu_time_ns / tally->sites;
 }
 
 bool tally_has_unit(const struct tally *tally, int unit) {

@@ -15,6 +15,7 @@ struct tally {
   const struct plan *plan;
   struct tally_group *groups;
   double *values; /* by node; NAN when unknown */
+  unsigned sites;
   double elapsed_ns;
   double busy_ns;       /* by the scheduler's accounts; NAN when unknown */
   double known_busy_ns; /* the same for the sites where it is known */

@@ -31,9 +31,9 @@ static void describe_topdown(const struct plan *plan, const struct catalog *cata
 
 struct verdict verdict_begin(const struct plan *plan, const struct catalog *catalog) {
   struct verdict verdict = {0};
-  diagnosis_set(&verdict.counters, SIGNAL_WORKING, "%s on %s",
-                catalog_pmu_count(catalog) ? "hardware and software events" : "software events",
-                catalog_describe(catalog));
+  diagnosis_set(&verdict.counters, SIGNAL_WORKING, "%s",
+                catalog_pmu_count(catalog) ? "hardware and software events"
+                                           : "software events only");
   describe_topdown(plan, catalog, &verdict.topdown);
   return verdict;
 }
