@@ -18,3 +18,5 @@ libreports_la_SOURCES += \
 	src/perfdata/perfdata.h \
 	src/perfdata/replay.c \
 	src/perfdata/replay.h
+
+UNIT_TESTS += tests/unit/test_capture_order

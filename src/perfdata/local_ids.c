@@ -1,18 +1,17 @@
 #include "perfdata/local_ids.h"
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/util.h"
 #include "perfdata/build_ids.h"
+#include "stacks/elf_file.h"
+#include "stacks/listed_symbols.h"
 
-#include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <linux/fs.h>
-#include <sys/auxv.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #define TABLE_MAX_BYTES (16 * MIB)
-#define NOTES_MAX_SIZE (64 * KIB)
 
 struct local_file {
   struct file_identity identity; /* without a build-id when it cannot be trusted */
@@ -22,25 +21,15 @@ struct local_file {
 void local_ids_init(struct local_ids *ids, uint64_t captured_ns) {
   ids->captured_ns = captured_ns;
   intern_init(&ids->by_path, sizeof(struct local_file), TABLE_MAX_BYTES);
-  elf_version(EV_CURRENT);
 }
 
 void local_ids_deinit(struct local_ids *ids) {
   intern_deinit(&ids->by_path);
 }
 
-static void set_id(struct file_identity *identity, const void *id, ssize_t size) {
-  if (size <= 0 || !id)
-    return;
-  identity->build_id_size = (uint32_t)SMALLER(size, BUILD_ID_MAX);
-  memcpy(identity->build_id, id, identity->build_id_size);
-}
-
-static void take_id(Elf *elf, struct file_identity *ret) {
-  const void *id = NULL;
-  ssize_t size = elf ? dwelf_elf_gnu_build_id(elf, &id) : 0;
-  set_id(ret, id, size);
-  elf_end(elf);
+static void copy_id(const struct file_identity *from, struct file_identity *to) {
+  memcpy(to->build_id, from->build_id, sizeof to->build_id);
+  to->build_id_size = from->build_id_size;
 }
 
 static void identify_file(const char *path, uint64_t captured_ns, struct local_file *ret) {
@@ -49,41 +38,21 @@ static void identify_file(const char *path, uint64_t captured_ns, struct local_f
     return;
   uint64_t changed_ns =
       (uint64_t)status.st_ctim.tv_sec * NS_PER_S + (uint64_t)status.st_ctim.tv_nsec;
-  CLEANUP_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (fd < 0 || changed_ns > captured_ns)
+  int fd = changed_ns <= captured_ns ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+  CLEANUP_ELF_FILE struct elf_file file = {0};
+  if (fd < 0 || elf_file_open(&file, fd) < 0)
     return;
   long generation = 0;
-  if (ioctl(fd, FS_IOC_GETVERSION, &generation) == 0)
+  if (ioctl(file.fd, FS_IOC_GETVERSION, &generation) == 0)
     ret->generation = (uint32_t)generation;
   ret->identity.inode = status.st_ino;
-  take_id(elf_begin(fd, ELF_C_READ, NULL), &ret->identity);
-}
-
-static void identify_kernel(struct file_identity *ret) {
-  CLEANUP_FREE char *text = NULL;
-  size_t size;
-  if (file_read("/sys/kernel/notes", NOTES_MAX_SIZE, &text, &size) < 0)
-    return;
-  for (struct cursor notes = cursor_over(text, size); notes.left && !notes.overrun;) {
-    Elf64_Nhdr note;
-    cursor_copy(&notes, &note, sizeof note);
-    const void *name = cursor_take(&notes, (note.n_namesz + UINT64_C(3)) / 4, 4);
-    const void *id = cursor_take(&notes, (note.n_descsz + UINT64_C(3)) / 4, 4);
-    if (name && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
-        memcmp(name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0)
-      set_id(ret, id, note.n_descsz);
-  }
+  copy_id(&file.identity, &ret->identity);
 }
 
 static void identify_vdso(struct file_identity *ret) {
-  /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel hands it over as a number. */
-  const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-  if (!image)
-    return;
-  size_t size = image->e_shoff + (size_t)image->e_shnum * image->e_shentsize;
-  CLEANUP_FREE char *copy = malloc(size);
-  if (copy)
-    take_id(elf_memory(memcpy(copy, image, size), size), ret);
+  CLEANUP_ELF_FILE struct elf_file file = {0};
+  if (elf_file_open_vdso(&file) >= 0)
+    copy_id(&file.identity, ret);
 }
 
 static void identify(const struct local_ids *ids, const struct mapping_record *mapping,
@@ -92,7 +61,7 @@ static void identify(const struct local_ids *ids, const struct mapping_record *m
   if (mapping->path[0] == '/')
     identify_file(mapping->path, ids->captured_ns, ret);
   else if (since_boot && mapping_is_kernel_image(mapping))
-    identify_kernel(&ret->identity);
+    kernel_read_build_id(&ret->identity);
   else if (since_boot && strcmp(mapping->path, "[vdso]") == 0)
     identify_vdso(&ret->identity);
 }
@@ -111,5 +80,5 @@ void local_ids_fill(struct local_ids *ids, uint64_t generation, struct mapping_r
   /* Devices are not compared: btrfs and overlayfs give stat and perf different ones. */
   if (file->identity.inode == mapping->file.inode &&
       (!generation || !file->generation || generation == file->generation))
-    set_id(&mapping->file, file->identity.build_id, file->identity.build_id_size);
+    copy_id(&file->identity, &mapping->file);
 }

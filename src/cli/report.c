@@ -1,0 +1,66 @@
+#include "cli/presentation.h"
+
+enum { OPTION_SINCE = OPTION_FIRST_OF_COMMAND, OPTION_UNTIL };
+
+struct request {
+  struct source source;
+  struct presentation presentation;
+};
+
+static int take_option(int code, const char *value, void *context, struct problem *problem) {
+  struct request *request = context;
+  struct source *source = &request->source;
+  if (code == OPTION_SINCE)
+    return source_set_time(source, &source->since_ns, "--since", value, problem);
+  if (code == OPTION_UNTIL)
+    return source_set_time(source, &source->until_ns, "--until", value, problem);
+  return presentation_take_option(&request->presentation, code, value, problem);
+}
+
+static enum status report(struct request *request) {
+  struct recording *recording;
+  struct problem problem;
+  if (source_read(&request->source, &recording, &problem) < 0)
+    return command_fail("%s", problem.text);
+  enum status status =
+      presentation_write(&request->presentation, recording, source_name(&request->source));
+  recording_destroy(recording);
+  return status;
+}
+
+static enum status run(int argc, char **argv) {
+  static const struct option options[] = {PRESENTATION_OPTIONS,
+                                          {"since", required_argument, NULL, OPTION_SINCE},
+                                          {"until", required_argument, NULL, OPTION_UNTIL},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+  static const struct option_set set = {
+      .letters = PRESENTATION_LETTERS, .options = options, .take = take_option};
+  struct request request = {0};
+  enum status status;
+  if (!command_read_options(&report_command, &set, argc, argv, &request, &status))
+    return status;
+  if (argc - optind != 1)
+    return command_misused(&report_command,
+                           "report takes one PATH: a snapshot, a ProfileDir or a perf.data file");
+  request.source.path = argv[optind];
+  status = presentation_prepare(&request.presentation, &report_command, request.source.path);
+  if (status == STATUS_DONE)
+    status = report(&request);
+  presentation_deinit(&request.presentation);
+  return status;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .summary = "turn snapshots or a perf.data file into text, JSON, pprof or a flame graph",
+    .help = "Usage: cpustall report [OPTION]... PATH\n"
+            "Report on a snapshot, a ProfileDir, a perf.data file, or - for standard input.\n\n"
+            "  --since TIME, --until TIME\n"
+            "                      a range of time: 15m (ago), 03:12, '2025-06-01 03:12'\n"
+            "  --event NAME        the event to show, such as cpu or memloads\n" PRESENTATION_HELP
+            "\nExamples:\n"
+            "  cpustall report /var/lib/collectd/cpustall --since 15m\n"
+            "  cpustall report perf.data -o flames.html\n",
+    .run = run,
+};

@@ -1,0 +1,150 @@
+#include "cli/source.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/moment.h"
+#include "cli/progress.h"
+#include "config/options.h"
+#include "output/snapshots/reader.h"
+#include "output/snapshots/snapshot.h"
+#include "perfdata/perfdata.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#define STACKS_MAX_BYTES (1024 * MIB)
+
+int source_set_time(struct source *source, uint64_t *end, const char *option, const char *value,
+                    struct problem *problem) {
+  if (!moment_parse(value, clock_wall_ns(), end))
+    return problem_set(problem, -EINVAL, "%s takes a time such as " MOMENT_EXAMPLES ", not '%s'",
+                       option, value);
+  if (source->until_ns && source->since_ns > source->until_ns)
+    return problem_set(problem, -EINVAL, "with %s %s, the range ends before it begins", option,
+                       value);
+  return 0;
+}
+
+static bool is_standard_input(const struct source *source) {
+  return strcmp(source->path, "-") == 0;
+}
+
+const char *source_name(const struct source *source) {
+  return is_standard_input(source) ? "standard input" : source->path;
+}
+
+static void show_files(size_t done, size_t files, void *progress) {
+  progress_show(progress, done, files, "snapshots");
+}
+
+static void show_bytes(uint64_t done, uint64_t bytes, void *progress) {
+  progress_show(progress, done / MIB, bytes / MIB, "MiB");
+}
+
+static void name_skipped(const char *path, const char *reason, void *progress) {
+  progress_clear(progress);
+  log_message(LOG_LEVEL_WARNING, "skipped %s: %s", path, reason);
+}
+
+static int read_snapshots(const struct source *source, struct progress *progress,
+                          struct recording **ret, struct problem *problem) {
+  struct snapshot_query query = {.since_ns = source->since_ns,
+                                 .until_ns = source->until_ns,
+                                 .progress = show_files,
+                                 .skipped = name_skipped,
+                                 .context = progress};
+  return snapshots_read(source->path, &query, SOURCE_RECORDING_MAX_BYTES, ret, problem);
+}
+
+static int read_snapshot_stream(const struct source *source, int fd, struct recording **ret,
+                                struct problem *problem) {
+  struct recording *recording;
+  if (recording_create(SOURCE_RECORDING_MAX_BYTES, &recording) < 0)
+    return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
+  int error = snapshot_decode(fd, recording, problem);
+  if (error >= 0 && (recording->end_ns < source->since_ns ||
+                     (source->until_ns && recording->start_ns > source->until_ns)))
+    error = problem_set(problem, -ENODATA, "the snapshot lies outside that range of time");
+  if (error < 0)
+    recording_destroy(recording);
+  else
+    *ret = recording;
+  return error;
+}
+
+static int read_capture(const struct source *source, int fd, struct progress *progress,
+                        struct recording **ret, struct problem *problem) {
+  struct options defaults;
+  if (options_init(&defaults) < 0)
+    return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
+  struct perfdata_options options = {.recording_max_bytes = SOURCE_RECORDING_MAX_BYTES,
+                                     .stacks_max_bytes = STACKS_MAX_BYTES,
+                                     .slow_cycles = defaults.memloads.slow_cycles,
+                                     .since_ns = source->since_ns,
+                                     .until_ns = source->until_ns,
+                                     .progress = show_bytes,
+                                     .context = progress};
+  options_deinit(&defaults);
+  return perfdata_read(fd, &options, ret, problem);
+}
+
+/* Looks at the first bytes of a file, a socket or a pipe without taking them. */
+static ssize_t peek(int fd, void *ret, size_t size) {
+  ssize_t count = pread(fd, ret, size, 0);
+  if (count < 0)
+    count = recv(fd, ret, size, MSG_PEEK);
+  int copy[2];
+  if (count >= 0 || pipe2(copy, O_CLOEXEC) < 0)
+    return count;
+  count = tee(fd, copy[1], size, 0);
+  if (count > 0)
+    count = read(copy[0], ret, size);
+  close(copy[0]);
+  close(copy[1]);
+  return count;
+}
+
+static int read_stream(const struct source *source, int fd, struct progress *progress,
+                       struct recording **ret, struct problem *problem) {
+  uint8_t magic[SNAPSHOT_MAGIC_SIZE];
+  ssize_t count = peek(fd, magic, sizeof magic);
+  struct problem cause;
+  int error;
+  if (isatty(fd))
+    error = problem_set(&cause, -EINVAL, "it is a terminal; pipe a capture into it");
+  else if (count > 0 && snapshot_has_magic(magic, (size_t)count))
+    error = read_snapshot_stream(source, fd, ret, &cause);
+  else
+    error = read_capture(source, fd, progress, ret, &cause);
+  return error < 0 ? problem_set(problem, error, "%s: %s", source_name(source), cause.text) : 0;
+}
+
+static int read_path(const struct source *source, struct progress *progress, struct recording **ret,
+                     struct problem *problem) {
+  CLEANUP_CLOSE int fd = open(source->path, O_RDONLY | O_CLOEXEC);
+  struct stat status;
+  if (fd < 0 || fstat(fd, &status) < 0) {
+    int error = errno;
+    return problem_set(problem, -error, "%s: %s%s", source->path, strerror(error),
+                       error == EACCES ? "; snapshots and captures are for their owner alone" : "");
+  }
+  if (!S_ISDIR(status.st_mode))
+    return read_stream(source, fd, progress, ret, problem);
+  /* With --kcore or --threads, perf record makes a directory around its capture. */
+  CLEANUP_CLOSE int capture = openat(fd, "data", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (capture >= 0 && perfdata_has_magic(capture))
+    return read_stream(source, capture, progress, ret, problem);
+  return read_snapshots(source, progress, ret, problem);
+}
+
+int source_read(const struct source *source, struct recording **ret, struct problem *problem) {
+  struct progress progress;
+  progress_init(&progress);
+  int error = is_standard_input(source) ? read_stream(source, STDIN_FILENO, &progress, ret, problem)
+                                        : read_path(source, &progress, ret, problem);
+  progress_clear(&progress);
+  return error;
+}

@@ -1,0 +1,10 @@
+/* Small programs whose bottleneck is known on any CPU, for `doctor --verify`. */
+#pragma once
+
+enum workload { WORKLOAD_FRONTEND, WORKLOAD_MEMORY, WORKLOAD_MISPREDICT, WORKLOAD_COUNT };
+
+const char *workload_name(enum workload workload);
+/* WORKLOAD_COUNT when there is no such one. */
+enum workload workload_find(const char *name);
+/* Takes about half a second of CPU, after its set-up. */
+int workload_run(enum workload workload);
