@@ -18,4 +18,6 @@ libreports_la_SOURCES += \
 	src/config/scanner.c \
 	src/config/scanner.h
 
-UNIT_TESTS += tests/unit/test_config
+UNIT_TESTS += tests/unit/test_config tests/unit/test_config_manual
+tests_unit_test_config_manual_CPPFLAGS = $(AM_CPPFLAGS) \
+	-DMANUAL_PATH='"$(abs_srcdir)/docs/configuration.md"'

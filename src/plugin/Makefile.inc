@@ -25,3 +25,11 @@ install-plugin: cpustall.la
 
 uninstall-plugin:
 	rm -f '$(DESTDIR)$(plugindir)/cpustall.so'
+
+man5_MANS = collectd-cpustall.5
+CLEANFILES += collectd-cpustall.5
+EXTRA_DIST += src/plugin/man-page.awk
+
+collectd-cpustall.5: src/plugin/man-page.awk docs/configuration.md
+	$(AM_V_GEN)$(AWK) -v version=$(PACKAGE_VERSION) -f $(srcdir)/src/plugin/man-page.awk \
+		$(srcdir)/docs/configuration.md >$@.new && mv $@.new $@

@@ -10,7 +10,7 @@
 
 static void scope_series_destroy(struct scope_series *scope) {
   free(scope->latencies);
-  for (size_t i = 0; i < STACK_EVENTS_MAX; i++)
+  for (size_t i = 0; i < SERIES_EVENTS_MAX; i++)
     stack_series_deinit(&scope->stacks[i]);
   free(scope);
 }
@@ -27,7 +27,7 @@ size_t scopes_bytes(const struct scopes *scopes) {
   for (size_t i = 0; i < scopes->count; i++) {
     const struct scope_series *scope = scopes->items[i];
     bytes += sizeof *scope + scope->latency_capacity * sizeof *scope->latencies;
-    for (size_t event = 0; event < STACK_EVENTS_MAX; event++)
+    for (size_t event = 0; event < SERIES_EVENTS_MAX; event++)
       bytes += stack_series_bytes(&scope->stacks[event]);
   }
   return bytes;

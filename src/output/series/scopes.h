@@ -8,6 +8,8 @@
 
 /* Histograms that are remembered: of scope all, and of all other scopes together. */
 #define SCOPES_LATENCIES_MAX 4096
+/* The configured stack events, and the leaves of load samples. */
+#define SERIES_EVENTS_MAX (STACK_EVENTS_MAX + 1)
 
 struct scope_series {
   enum scope_kind kind;
@@ -18,7 +20,7 @@ struct scope_series {
   struct counter_results counters;
   struct latency_series *latencies; /* in order of kind and name */
   size_t latency_count, latency_capacity;
-  struct stack_series stacks[STACK_EVENTS_MAX];
+  struct stack_series stacks[SERIES_EVENTS_MAX];
 };
 
 /* In the order of enum scope_kind, then by number or name. All zero is empty. */

@@ -21,7 +21,7 @@ struct series {
   const struct options *options;
   struct scopes scopes;
   struct name_budget budget;
-  struct stack_event events[STACK_EVENTS_MAX];
+  struct stack_event events[SERIES_EVENTS_MAX];
   size_t event_count;
   bool has_warned;
 };
@@ -40,7 +40,7 @@ static void add_event(struct series *series, const char *name) {
   for (size_t i = 0; i < series->event_count; i++)
     if (strcmp(series->events[i].name, name) == 0)
       return;
-  if (series->event_count == STACK_EVENTS_MAX) {
+  if (series->event_count == SERIES_EVENTS_MAX) {
     drops_add(DROP_SERIES, 1);
     return;
   }
