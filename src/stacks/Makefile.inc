@@ -40,3 +40,6 @@ libcore_la_SOURCES += \
 	src/stacks/unwinder.c \
 	src/stacks/unwinder.h
 libcore_la_LIBADD += -liberty
+
+check_PROGRAMS += tests/stacks/reference
+tests_stacks_reference_LDADD = libcore.la

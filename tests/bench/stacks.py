@@ -1,0 +1,211 @@
+#!/usr/bin/python3
+"""What call stacks cost and how true they are, beside perf. Needs root; prints Markdown.
+
+collectd and `perf record` follow the same program at the same time, at the same rate and stack
+size. Every cost is CPU time of the whole process, and ours is less that of a bare collectd.
+"""
+import argparse
+import contextlib
+import os
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from harness import real_programs  # noqa: E402
+from harness.collectd import Collectd  # noqa: E402
+from harness.processes import Cgroup, cpu_seconds, running, wait_for  # noqa: E402
+from harness.profiles import read_stacks  # noqa: E402
+
+FREQUENCY = 999
+STACK_SIZE = 16384
+INTERVAL = 10
+WORKLOADS = ["redis", "python", "cc1", "xz"]
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+@contextlib.contextmanager
+def workload(name, directory, cgroup):
+    """Keeps about one CPU busy inside `cgroup`."""
+    socket = directory / "redis.sock"
+    command = {
+        "redis": lambda: real_programs.redis_server(socket),
+        "python": real_programs.python,
+        "cc1": lambda: ["sh", "-c", 'while "$@"; do :; done', "sh",
+                        *real_programs.cc1(directory, 600)],
+        "xz": real_programs.xz,
+    }[name]()
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(running(cgroup.wrap(command), **QUIET))
+        if name == "redis":
+            wait_for(socket.exists, "redis to listen")
+            stack.enter_context(running(real_programs.redis_load(socket), **QUIET))
+        yield
+
+
+def plugin(directory, cgroup, settings=""):
+    return Collectd(directory, f'Target "cgroup" "{cgroup.path}"\n{settings}', interval=INTERVAL)
+
+
+def bare_collectd(directory):
+    daemon = Collectd(directory, "", interval=INTERVAL)
+    daemon.config.write_text(re.sub(r"LoadPlugin cpustall|<Plugin cpustall>\s*</Plugin>", "",
+                                    daemon.config.read_text()))
+    return daemon
+
+
+def stacks_at(frequency):
+    return f"<Stacks>\nFrequency {frequency}\nStackSize {STACK_SIZE}\n</Stacks>"
+
+
+def peak_mib(pid):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def cpu_of_finished(process):
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = status
+    return usage.ru_utime + usage.ru_stime
+
+
+@contextlib.contextmanager
+def perf(directory, cgroup):
+    """Records while the body runs, then fills in the CPU seconds and the samples by leaf."""
+    data, script, result = directory / "perf.data", directory / "perf.txt", {}
+    data.unlink(missing_ok=True)
+    with running(["perf", "record", "-e", "cpu-clock", "-G", cgroup.path, "-a", "-F", FREQUENCY,
+                  "-m", 1024, "-B", "-N", "--no-bpf-event", "--call-graph", f"dwarf,{STACK_SIZE}",
+                  "-o", data], **QUIET) as recorder:
+        wait_for(lambda: data.exists() and data.stat().st_size, "perf to start")
+        yield result
+        recorder.send_signal(signal.SIGINT)
+        result["cpu"] = cpu_of_finished(recorder)
+    with open(script, "w") as out, running(
+            ["perf", "script", "--no-inline", "-F", "tid,ip,sym,dso", "-i", data],
+            stdout=out, stderr=subprocess.DEVNULL) as reader:
+        result["cpu"] += cpu_of_finished(reader)
+    samples = re.findall(r"^ *\d+ *\n(?:\s+[0-9a-f]+ (.*) \(.*\)$)?", script.read_text(), re.M)
+    result["leaves"] = Counter(name.split("@")[0] for name in samples)
+    data.unlink()
+
+
+def sleep_until(moment):
+    time.sleep(max(0, moment - time.monotonic()))
+
+
+def checkpoint(ours, bare):
+    """Our CPU seconds so far, once the intervals that have ended are in a snapshot."""
+    snapshots = ours.directory / "cpustall"
+    before = set(snapshots.glob("*.json.zst"))
+    os.kill(ours.pid, signal.SIGUSR1)
+    wait_for(lambda: set(snapshots.glob("*.json.zst")) - before, "a snapshot")
+    return cpu_seconds(ours.pid) - cpu_seconds(bare.pid), read_stacks(snapshots)
+
+
+def measure(ours, bare, seconds):
+    """Steady state is all but the first interval. Each part pays for its own snapshot."""
+    started = time.monotonic() + 0.7
+    sleep_until(started + INTERVAL)
+    early_cpu, early = checkpoint(ours, bare)
+    sleep_until(started + seconds)
+    cpu, stacks = checkpoint(ours, bare)
+    return {"cpu": cpu, "steady_cpu": cpu - early_cpu, "stacks": stacks,
+            "steady_samples": stacks.total() - early.total(),
+            "mib": peak_mib(ours.pid) - peak_mib(bare.pid)}
+
+
+def worst_share_gap(ours, perfs):
+    """Over perf's ten hottest named functions. Of aliases, the two tools may pick different ones,
+    so a name that we lack is matched by its ending: __GI___libc_malloc is malloc."""
+    def our_count(name):
+        return ours[name] or sum(count for our_name, count in ours.items()
+                                 if not perfs[our_name] and name.endswith(our_name.lstrip("_")))
+    named = [name for name, _ in perfs.most_common() if name and name != "[unknown]"][:10]
+    return max((100 * abs(our_count(name) / ours.total() - perfs[name] / perfs.total()), name)
+               for name in named)
+
+
+def compare(name, directory, seconds, perf_start_up):
+    with Cgroup() as cgroup, workload(name, directory, cgroup), perf(directory, cgroup) as theirs:
+        with (bare_collectd(directory / f"{name}-bare") as bare,
+              plugin(directory / name, cgroup, stacks_at(FREQUENCY)) as ours):
+            run = measure(ours, bare, seconds)
+            lost = ours.rounds()[-1].family("drops")["lost_samples"]
+    stacks, perf_samples = run["stacks"], theirs["leaves"].total()
+    steady = 1e6 * run["steady_cpu"] / run["steady_samples"]
+    whole = 1e6 * run["cpu"] / stacks.total()
+    perf_steady = 1e6 * (theirs["cpu"] - perf_start_up) / perf_samples
+    perf_whole = 1e6 * theirs["cpu"] / perf_samples
+    gap, function = worst_share_gap(stacks.leaves(), theirs["leaves"])
+    print(f"| {name} | {stacks.total()} | {steady:.1f} / {perf_steady:.0f} = "
+          f"1/{perf_steady / steady:.1f} | {whole:.1f} / {perf_whole:.0f} = "
+          f"1/{perf_whole / whole:.1f} | {run['mib']:.1f} | "
+          f"{100 * stacks.whole().total() / stacks.total():.2f}% | "
+          f"{100 * lost / stacks.total():.2f}% | {gap:.2f} (`{function}`) |", flush=True)
+
+
+def cgroup_cpu_seconds(cgroup):
+    return int((cgroup.directory / "cpu.stat").read_text().split()[1]) / 1e6
+
+
+def default_cost(directory, seconds):
+    with contextlib.ExitStack() as stack:
+        cgroup = stack.enter_context(Cgroup())
+        for cpu in range(len(os.sched_getaffinity(0))):
+            stack.enter_context(workload(["cc1", "python", "xz"][cpu % 3], directory, cgroup))
+        bare = stack.enter_context(bare_collectd(directory / "default-bare"))
+        ours = stack.enter_context(plugin(directory / "default", cgroup))
+        started, before = time.monotonic(), cgroup_cpu_seconds(cgroup)
+        run = measure(ours, bare, seconds)
+        busy_cpus = (cgroup_cpu_seconds(cgroup) - before) / (time.monotonic() - started)
+    monitored = busy_cpus * (seconds - INTERVAL)
+    print(f"\nDefault settings, {busy_cpus:.1f} busy CPUs: {1000 * run['steady_cpu']:.0f} ms for "
+          f"{monitored:.0f} s of CPU, or {100 * run['steady_cpu'] / monitored:.3f}%; "
+          f"{run['mib']:.1f} MiB.", flush=True)
+
+
+def slowdown(directory, rounds=15):
+    """The same work in turn outside and inside a sampled cgroup; interrupts count as its time."""
+    command = ["/usr/bin/python3", "-c", "sum(i * i for i in range(6_000_000))"]
+    with (Cgroup() as plain, Cgroup() as default, Cgroup() as fast,
+          plugin(directory / "slow-default", default),
+          plugin(directory / "slow-fast", fast, stacks_at(FREQUENCY))):
+        times = [[cpu_of_finished(subprocess.Popen(cgroup.wrap(command)))
+                  for cgroup in (plain, default, fast)] for _ in range(rounds)]
+    for column, label in (1, "at default settings"), (2, f"at {FREQUENCY} Hz"):
+        low, middle, high = statistics.quantiles(100 * (row[column] / row[0] - 1) for row in times)
+        print(f"\nThe program's own slowdown {label}: {middle:+.1f}% "
+              f"(quartiles {low:+.1f}% and {high:+.1f}%).")
+
+
+def main():
+    parts = [*WORKLOADS, "defaults", "slowdown"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--seconds", type=int, choices=range(20, 3601, INTERVAL), default=30,
+                        metavar="N", help="for each workload, a multiple of 10")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        with Cgroup() as cgroup, workload("xz", directory, cgroup), perf(directory, cgroup) as brief:
+            time.sleep(0.1)
+        print("| workload | samples | steady µs a sample, ours / perf's | with start-up | MiB | "
+              "whole stacks | lost | largest gap in top 10, points |\n" + "|---" * 8 + "|")
+        for part in options.only:
+            if part in WORKLOADS:
+                compare(part, directory, options.seconds, brief["cpu"])
+        if "defaults" in options.only:
+            default_cost(directory, options.seconds + 2 * INTERVAL)
+        if "slowdown" in options.only:
+            slowdown(directory)
+
+
+if __name__ == "__main__":
+    main()
