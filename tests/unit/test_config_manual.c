@@ -13,7 +13,7 @@ struct row {
 };
 
 static char *read_manual(void) {
-  char *text;
+  char *text = NULL;
   assert_int_equal(file_read(MANUAL_PATH, MIB, &text, NULL), 0);
   return text;
 }
