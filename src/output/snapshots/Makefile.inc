@@ -18,3 +18,6 @@ libcore_la_SOURCES += \
 libreports_la_SOURCES += \
 	src/output/snapshots/reader.c \
 	src/output/snapshots/reader.h
+
+UNIT_TESTS += tests/unit/test_snapshot_directory
+UNIT_TESTS += tests/unit/test_snapshot_file

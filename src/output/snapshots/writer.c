@@ -101,6 +101,7 @@ static void errand_run(struct job *job) {
 
 static void errand_destroy(struct job *job) {
   struct errand *errand = (struct errand *)job;
+  drops_add(DROP_SNAPSHOTS, errand->recording != NULL);
   recording_destroy(errand->recording);
   keeper_release(errand->keeper);
   free(errand);

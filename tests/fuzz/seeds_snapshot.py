@@ -1,0 +1,11 @@
+from harness import snapshots
+
+
+def write_seeds(directory):
+    shared = snapshots.Snapshot().stack("a;b;c", 2).stack("d", 1)
+    shared.stacks[1][3] = 2
+    seeds = {"service": snapshots.service(), "hostile": snapshots.hostile(), "shared": shared,
+             "deep": snapshots.Snapshot().stack(["a", "b"] * 128, 1, cut=True)}
+    for name, snapshot in seeds.items():
+        (directory / f"{name}.json").write_bytes(snapshot.text())
+    shared.save(directory / "compressed")
