@@ -20,10 +20,11 @@ struct figure {
   char text[32];
 };
 
-static void print_bar(const struct report *report, double fraction, int columns) {
+/* With `padded`, it takes all its columns. */
+static void print_bar(const struct report *report, double fraction, int columns, bool padded) {
   static const char *const eighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
   long left = fraction > 0 ? LARGER(lround(fmin(fraction, 1) * columns * 8), 1) : 0;
-  for (int column = 0; column < columns; column++, left -= 8) {
+  for (int column = 0; column < columns && (padded || left > 0); column++, left -= 8) {
     if (report->options.unicode)
       fputs(eighths[LARGER(SMALLER(left, 8), 0)], report->out);
     else
@@ -107,11 +108,11 @@ static void print_topdown(const struct report *report) {
             row->percent);
     if (!isnan(row->baseline_percent))
       fprintf(out, "%+6.1f ", row->percent - row->baseline_percent);
-    print_bar(report, row->percent / 100, 2 * BAR_COLUMNS);
-    fputs(row->level == 3 ? " of cycles" : "", out);
-    if (row->flagged && row->percent > row->threshold)
+    bool over = row->flagged && row->percent > row->threshold;
+    print_bar(report, row->percent / 100, 2 * BAR_COLUMNS, over || row->level == 3);
+    if (over)
       fprintf(out, " over %.0f%%", row->threshold);
-    fputc('\n', out);
+    fputs(row->level == 3 ? " (of cycles)\n" : "\n", out);
   }
   if (topdown.reading[0])
     fprintf(out, "  %s\n", topdown.reading);
@@ -163,7 +164,8 @@ static void print_histogram(const struct report *report, const struct distributi
   for (size_t i = 0; i < count; i++) {
     fprintf(report->out, "    <= %8s %5.1f%% ", latency_figure(kind, (double)buckets[i].bound).text,
             percent_of_whole(buckets[i].weight, latency->histogram->weight));
-    print_bar(report, percent_of_whole(buckets[i].weight, heaviest) / 100, HISTOGRAM_BAR_COLUMNS);
+    print_bar(report, percent_of_whole(buckets[i].weight, heaviest) / 100, HISTOGRAM_BAR_COLUMNS,
+              false);
     fputc('\n', report->out);
   }
 }
@@ -251,7 +253,7 @@ static void print_chart(const struct report *report, const struct event_charts *
     int used = fprintf(report->out, "  %6.1f%% ", bar->percent);
     if (!isnan(bar->baseline_percent))
       used += fprintf(report->out, "%+6.1f ", bar->percent - bar->baseline_percent);
-    print_bar(report, bar_length(bar, kind) / bar_length(chart->bars, kind), BAR_COLUMNS);
+    print_bar(report, bar_length(bar, kind) / bar_length(chart->bars, kind), BAR_COLUMNS, true);
     used += BAR_COLUMNS + fprintf(report->out, " %8" PRIu64 "  ", bar->tally.samples);
     print_bar_name(report, bar, SMALLER(process_columns, (size_t)PROCESS_COLUMNS_MAX),
                    (size_t)used);

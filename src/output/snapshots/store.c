@@ -261,7 +261,7 @@ int store_prepare(struct store *store) {
 
 int store_add(struct store *store, struct recording **recording) {
   struct visit visit = {.store = store, .fd = -1};
-  int64_t now_s = (int64_t)((*recording)->end_ns / NS_PER_S);
+  int64_t now_s = (int64_t)((*recording)->start_ns / NS_PER_S);
   int error = visit_begin(&visit);
   if (!error)
     error = add_minute(&visit, *recording);
