@@ -21,6 +21,8 @@ libcore_la_SOURCES += \
 	src/tasks/view.c \
 	src/tasks/view.h
 
+UNIT_TESTS += tests/unit/test_tasks
+
 # Services name this path in their environment, so it is the same on every distribution.
 ittdir = $(prefix)/lib/cpustall
 

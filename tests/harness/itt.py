@@ -2,8 +2,10 @@
 import contextlib
 import fcntl
 import hashlib
+import os
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 from functools import cache
@@ -12,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from harness.paths import BUILD, SOURCE
+from harness.processes import wait_for
 from harness.programs import compile_program
 
 COLLECTOR = BUILD / ".libs" / "libcpustall-itt.so"
@@ -81,3 +84,86 @@ def build(source, *flags, intel=None, name=None):
     digest = hashlib.sha256(b"".join(header.read_bytes() for header in headers)).hexdigest()
     return compile_program(source, f"-I{SOURCE / 'src'}", f"-DHEADERS_{digest[:16]}", *flags,
                            "-ldl", name=name)
+
+
+def unprivileged(socket, program, *arguments, uid=65534, wrapper=()):
+    """As measured, for another user, who gets copies of the program and the collector beside the
+    socket. `wrapper` runs before privileges are dropped."""
+    if os.geteuid() != 0:
+        pytest.skip("needs root, to run a program as another user")
+    copies = [socket.parent / Path(file).name for file in (program, COLLECTOR)]
+    for original, copy in zip((program, COLLECTOR), copies):
+        if not copy.exists():
+            shutil.copy(original, copy)
+            copy.chmod(0o755)
+    return measured(socket, [*wrapper, "setpriv", f"--reuid={uid}", f"--regid={uid}",
+                             "--clear-groups", copies[0], *arguments], collector=copies[1])
+
+
+def tasks_only(socket, settings="", tasks=""):
+    """The body of a block that measures tasks and opens no event."""
+    blocks = "".join(f"<{name}>\nEnable false\n</{name}>\n"
+                     for name in ("Counters", "MemLoads", "Probe", "Stacks"))
+    return f'ProfileDir ""\n{settings}\n{blocks}<Tasks>\nSocket "{socket}"\n{tasks}\n</Tasks>'
+
+
+def wait_listening(daemon):
+    daemon.wait_until(lambda: any(values.family("health").get("tasks") == 1
+                                  for values in daemon.rounds()), "the task socket")
+    return daemon
+
+
+@contextlib.contextmanager
+def stopped(daemon):
+    def all_stopped():
+        return all(stat.read_text().rsplit(") ", 1)[1][0] == "T"
+                   for stat in Path(f"/proc/{daemon.pid}/task").glob("*/stat"))
+    os.kill(daemon.pid, signal.SIGSTOP)
+    try:
+        wait_for(all_stopped, "collectd to stand still")
+        yield
+    finally:
+        os.kill(daemon.pid, signal.SIGCONT)
+
+
+def figures(daemon, task, figure="samples", scope="all"):
+    """One figure of "DOMAIN.TASK", from each interval that has it."""
+    found = (values.family("task", series_name(task, scope)).get(figure)
+             for values in daemon.rounds())
+    return [value for value in found if value is not None]
+
+
+def expect_counts(daemon, expected, scope="all"):
+    """Waits for these totals by task, and requires that a later interval adds nothing."""
+    def counts():
+        return {task: sum(figures(daemon, task, scope=scope)) for task in expected}
+    with contextlib.suppress(AssertionError):
+        daemon.wait_until(lambda: all(count >= expected[task] for task, count in counts().items()),
+                          "tasks", timeout=30)
+    daemon.wait_round()
+    assert counts() == expected, daemon.report()
+
+
+def dropped(daemon, name):
+    return daemon.rounds()[-1].family("drops").get(name, 0)
+
+
+def script_program():
+    return build("itt_script.c", "-Wl,--export-dynamic-symbol=clock_gettime")
+
+
+class Script:
+    """A running itt_script, started with the `spawn` fixture. Call it to give a command."""
+
+    def __init__(self, spawn, command):
+        self.process = spawn(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def __call__(self, command, number=0, word="-"):
+        print(command, number, word, file=self.process.stdin, flush=True)
+        answer = self.process.stdout.readline().split()
+        assert answer[-1:] == ["done"], f"{command} ended with {self.process.wait()}"
+        return [int(number) for number in answer[:-1]]
+
+    def finish(self):
+        self.process.stdin.close()
+        assert self.process.wait(60) == 0

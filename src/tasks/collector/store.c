@@ -29,12 +29,18 @@ static bool open_memory(struct guest_file *ret) {
   return false;
 }
 
-/* Under strict overcommit, the first touch of a shared page can raise SIGBUS. Linux 5.14 and later
- * can give an error beforehand instead. */
+/* The daemon reads only pages that exist. Under strict overcommit the first touch of one can raise
+ * SIGBUS, where asking for it (Linux 5.14 and later) gives an error. */
 static bool commit(const void *start, size_t size) {
-  size_t before = (uintptr_t)start % (size_t)getpagesize();
-  return madvise((char *)start - before, before + size, MADV_POPULATE_WRITE) == 0 ||
-         (errno != EFAULT && errno != ENOMEM);
+  size_t page_size = (size_t)getpagesize(), before = (uintptr_t)start % page_size;
+  char *first = (char *)start - before;
+  if (!size || madvise(first, before + size, MADV_POPULATE_WRITE) == 0)
+    return true;
+  if (errno == EFAULT || errno == ENOMEM)
+    return false;
+  for (size_t offset = 0; offset < before + size; offset += page_size)
+    (void)*(volatile char *)(first + offset);
+  return true;
 }
 
 /* With no descriptor the memory is anonymous, until store_share succeeds. It starts inaccessible

@@ -1,0 +1,189 @@
+"""The collector in programs that misbehave in ordinary ways, and with a daemon that comes and goes.
+Each task must be counted once, and the program must not notice."""
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import itt
+from harness.collectd import Collectd
+from harness.itt import expect_counts, figures
+
+
+@pytest.fixture
+def socket(cleanup):
+    return cleanup.enter_context(itt.socket_path())
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with itt.socket_path() as path, Collectd(tmp_path_factory.mktemp("collectd"),
+                                             itt.tasks_only(path), interval=0.25) as daemon:
+        yield itt.wait_listening(daemon), path
+
+
+@pytest.fixture
+def daemon(shared):
+    return shared[0]
+
+
+@pytest.fixture
+def script(shared, spawn):
+    return itt.Script(spawn, itt.measured(shared[1], [itt.script_program()]))
+
+
+def run_until_seen(daemon, script, name):
+    """Runs tasks until the collector has found the daemon, and returns how many."""
+    count = 0
+
+    def seen():
+        nonlocal count
+        script("tasks", 1, name)
+        count += 1
+        return any(figures(daemon, f"script.{name}"))
+    daemon.wait_until(seen, "the collector to connect")
+    return count
+
+
+def private_kib(pid):
+    status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return sum(int(status[field].split()[0]) for field in ("RssAnon", "RssShmem"))
+
+
+@pytest.mark.sanitized
+def test_forks_beside_a_busy_thread_count_each_task_once(daemon, script):
+    script("start_background", word="beside_fork")
+    script("open_task", word="around_fork")
+    script("children", 100, "child")
+    script("close_task")
+    [beside] = script("stop_background")
+    script("daemonize")
+    script("tasks", 7, "daemonized")
+    expect_counts(daemon, {"script.child": 1000, "script.around_fork": 1,
+                           "script.beside_fork": beside, "script.daemonized": 7})
+
+
+def test_exec_and_sigkill_lose_nothing(daemon, script):
+    for _ in range(3):
+        script("tasks", 100, "exec")
+        script("execute")
+    assert sorted(os.listdir(f"/proc/{script.process.pid}/fd")) == ["0", "1", "2"]
+    script("tasks", 100, "exec")
+    script.process.kill()
+    expect_counts(daemon, {"script.exec": 400})
+
+
+def test_threads_that_come_and_go_are_all_counted_in_bounded_memory(daemon, script):
+    script("threads_in_turn", 1000, "churn")
+    before = private_kib(script.process.pid)
+    script("threads_in_turn", 3000, "churn")
+    assert private_kib(script.process.pid) - before < 3000
+    script("threads_at_once", 1100, "crowd")
+    expect_counts(daemon, {"script.churn": 40000, "script.crowd": 11000})
+
+
+def test_libraries_with_static_parts_of_their_own_share_one_connection(daemon, script):
+    script("open_task", word="around_libraries")
+    for _ in range(2):
+        for name, count in (("one", 10), ("two", 200)):
+            script("library", count, itt.build("itt_library.c", "-shared", "-fPIC",
+                                               "-Wl,--exclude-libs=ALL", f'-DDOMAIN="{name}"'))
+    script("close_task")
+    assert len(os.listdir(f"/proc/{script.process.pid}/fd")) == 5
+    expect_counts(daemon, {"one.call": 20, "two.call": 400, "script.around_libraries": 1})
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("command", ["close_descriptors", "reuse_descriptors"])
+def test_a_program_may_take_our_descriptors(daemon, script, command):
+    script("start_background", word=command)
+    daemon.wait_until(lambda: any(figures(daemon, f"script.{command}")), "the first tasks")
+    script(command)
+    daemon.wait_until(lambda: any("cpustall-itt" in os.readlink(link) for link in
+                                  Path(f"/proc/{script.process.pid}/fd").iterdir()), "a new region")
+    [count] = script("stop_background")
+    if command == "reuse_descriptors":
+        script("check_descriptors")
+    script.finish()
+    expect_counts(daemon, {f"script.{command}": count})
+
+
+def test_tasks_never_ended_cost_only_the_outermost(daemon, script):
+    before = itt.dropped(daemon, "missed_tasks")
+    for _ in range(300):
+        script("open_task", word="deep")
+    for _ in range(310):
+        script("close_task")
+    expect_counts(daemon, {"script.deep": 256})
+    assert itt.dropped(daemon, "missed_tasks") - before == 44
+
+
+def test_a_stopped_daemon_holds_nobody_up(daemon, script):
+    with itt.stopped(daemon):
+        script("tasks", 100_000, "stopped")
+        script("children", 50, "stopped")
+        script.finish()
+    expect_counts(daemon, {"script.stopped": 100_500})
+
+
+@pytest.mark.parametrize("limit", ["--nofile=4", "--fsize=4096", "--as=30000000"])
+def test_tight_limits_do_not_harm_the_program(shared, spawn, limit):
+    script = itt.Script(spawn, itt.measured(shared[1], ["prlimit", limit, itt.script_program()]))
+    script("tasks", 1000, "limited")
+    script("children", 1, "limited")
+    script.finish()
+
+
+@pytest.mark.parametrize("path", ["absent.sock", "x" * 200])
+def test_a_program_runs_with_no_daemon_at_all(socket, spawn, path):
+    script = itt.Script(spawn, itt.measured(socket.parent / path, [itt.script_program()]))
+    script("names", 100_000, "name")
+    script("children", 3)
+    assert private_kib(script.process.pid) < 12 * 1024
+    script.finish()
+
+
+@pytest.mark.sanitized
+def test_a_late_and_then_restarted_daemon_counts_each_task_once(collectd, spawn, socket):
+    def start():
+        return itt.wait_listening(collectd(itt.tasks_only(socket), interval=0.25))
+    script = itt.Script(spawn, itt.measured(socket, [itt.script_program()]))
+    script("shift_clock", -40)
+    script("tasks", 5000, "stale")
+    script("shift_clock", 0)
+    script("tasks", 300, "work")
+
+    daemon = start()
+    count = 300 + run_until_seen(daemon, script, "work")
+    expect_counts(daemon, {"script.work": count, "script.stale": 0})
+    assert itt.dropped(daemon, "missed_tasks") == 5000
+
+    daemon.kill()
+    script("tasks", 20, "work")
+    daemon = start()
+    expect_counts(daemon, {"script.work": 20 + run_until_seen(daemon, script, "work")})
+
+    daemon.stop()
+    assert not socket.exists()
+    script("tasks", 7, "work")
+    daemon = start()
+    script.finish()
+    expect_counts(daemon, {"script.work": 7})
+
+
+def test_the_socket_is_made_kept_and_never_taken_from_another(collectd, socket):
+    path = socket.parent / "run" / "itt.sock"
+    first = itt.wait_listening(collectd(itt.tasks_only(path), interval=0.25,
+                                        wrapper=["sh", "-c", 'umask 077; exec "$@"', "sh"]))
+    assert (path.parent.stat().st_mode & 0o777, path.stat().st_mode & 0o777) == (0o755, 0o666)
+    second = collectd(itt.tasks_only(path), interval=0.25)
+    assert second.wait_round().family("health")["tasks"] == 0
+    assert second.messages("another process listens there")
+    second.stop()
+
+    path.unlink()
+    first.wait_until(path.exists, "a new socket")
+    first.wait_round()
+    subprocess.run(itt.emitter(path, 0, count=3), check=True)
+    expect_counts(first, {"demo.request": 3})
