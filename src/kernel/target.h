@@ -14,6 +14,7 @@ struct target {
   enum target_kind kind;
   char *cgroup; /* relative to the v2 mount */
   pid_t pid;
+  bool own; /* we started it for the user who runs us, so its files hide nothing from that user */
   bool pinned;
   uint64_t start_time; /* of the pinned process */
 };

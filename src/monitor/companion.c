@@ -234,7 +234,8 @@ static int create_stacks(struct companion *companion, const struct options *opti
   if (error == 0)
     error = watch(companion, worker_fd(companion->files));
   struct stacks_options stacks = {.max_bytes = memory_for_stacks(options),
-                                  .worker = companion->files};
+                                  .worker = companion->files,
+                                  .own_processes = options->target.own};
   return error < 0 ? error : stacks_create(&stacks, &companion->stacks);
 }
 
