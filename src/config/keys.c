@@ -178,14 +178,6 @@ static struct user_metric *get_metric(struct counter_options *counters, char **n
   return metric;
 }
 
-static bool is_own_metric(const char *name) {
-  static const char *const own[] = {"ipc", "ghz", "busy_cpus", "frontend_stalled_cpus"};
-  for (size_t i = 0; i < ARRAY_LENGTH(own); i++)
-    if (strcmp(name, own[i]) == 0)
-      return true;
-  return strncmp(name, "coverage_", strlen("coverage_")) == 0;
-}
-
 static int assign_metric(const struct assignment *assignment) {
   static const char accepted[] = "a quoted name and a quoted formula, such as "
                                  "\"l2_mpki\" \"1000 * L2_RQSTS.MISS / instructions\"";
@@ -198,9 +190,6 @@ static int assign_metric(const struct assignment *assignment) {
     return error;
   if (assignment->setting->value_count != 2 || !*name || !*formula)
     return refuse(assignment, accepted);
-  if (is_own_metric(name))
-    return refuse(assignment, "a name other than ipc, ghz, busy_cpus, frontend_stalled_cpus and "
-                              "those that start with coverage_");
   error = formula_check(formula, assignment->why);
   if (error < 0)
     return error;

@@ -26,10 +26,10 @@ install-plugin: cpustall.la
 uninstall-plugin:
 	rm -f '$(DESTDIR)$(plugindir)/cpustall.so'
 
-man5_MANS = collectd-cpustall.5
+nodist_man5_MANS = collectd-cpustall.5
 CLEANFILES += collectd-cpustall.5
-EXTRA_DIST += src/plugin/man-page.awk
-
-collectd-cpustall.5: src/plugin/man-page.awk docs/configuration.md
-	$(AM_V_GEN)$(AWK) -v version=$(PACKAGE_VERSION) -f $(srcdir)/src/plugin/man-page.awk \
-		$(srcdir)/docs/configuration.md >$@.new && mv $@.new $@
+collectd-cpustall.5: docs/configuration.md docs/manpage.awk
+	$(AM_V_GEN)$(AWK) -v name=collectd-cpustall -v section=5 -v version=$(VERSION) \
+		-v summary='configuration of the cpustall plugin for collectd' \
+		-v see='cpustall(1), collectd.conf(5)' \
+		-f $(srcdir)/docs/manpage.awk $(srcdir)/docs/configuration.md >$@.new && mv $@.new $@

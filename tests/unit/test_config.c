@@ -134,7 +134,6 @@ UNIT_TEST(a_mistake_gives_key_value_and_what_is_accepted) {
   assert_refused("<Probe>\n\nCpus \"1\"\n</Probe>\n", 3, "directly inside <Plugin cpustall>");
   assert_refused("<Counters>\nMetric \"m\" \"1 +\"\n</Counters>\n", 2, "Metric \"m\" \"1 +\" in");
   assert_refused("<Counters>\nMetric \"m\"\n</Counters>\n", 2, "a quoted formula");
-  assert_refused("<Counters>\nMetric \"ipc\" \"1\"\n</Counters>\n", 2, "a name other than ipc");
   assert_refused("<Counters>\nEvent \"\"\n</Counters>\n", 2, "quoted event names");
 }
 

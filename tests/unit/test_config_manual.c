@@ -12,12 +12,6 @@ struct row {
   char key[64], takes[200], preset[200];
 };
 
-static char *read_manual(void) {
-  char *text = NULL;
-  assert_int_equal(file_read(MANUAL_PATH, MIB, &text, NULL), 0);
-  return text;
-}
-
 static void apply(const char *text, struct options *options) {
   struct setting root = {0};
   struct config_error error = {0};
@@ -82,7 +76,8 @@ static const char *assert_section(const char *at, const char *block, const struc
 }
 
 UNIT_TEST(the_tables_are_the_real_keys) {
-  CLEANUP_FREE char *manual = read_manual();
+  CLEANUP_FREE char *manual = NULL;
+  assert_int_equal(file_read(MANUAL_PATH, MIB, &manual, NULL), 0);
   const char *at = assert_section(strstr(manual, "\n## General keys"), NULL, plugin_keys);
   for (const struct key *block = plugin_keys; block->name; block++) {
     if (!block->keys)
@@ -96,7 +91,8 @@ UNIT_TEST(the_tables_are_the_real_keys) {
 }
 
 UNIT_TEST(the_example_is_accepted) {
-  CLEANUP_FREE char *manual = read_manual();
+  CLEANUP_FREE char *manual = NULL;
+  assert_int_equal(file_read(MANUAL_PATH, MIB, &manual, NULL), 0);
   char *example = strstr(manual, "    <LoadPlugin");
   strstr(example, "\n\n")[1] = '\0';
   struct options options;
