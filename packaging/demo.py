@@ -22,10 +22,12 @@ Scrape = dict[tuple[str, str], dict[str, float]]
 
 
 @contextlib.contextmanager
-def running(*command: object) -> Iterator[subprocess.Popen[bytes]]:
+def running(log_file: Path, *command: object) -> Iterator[subprocess.Popen[bytes]]:
     # setpriv has the kernel end the child even if this script is killed outright.
     words = ["setpriv", "--pdeathsig", "TERM", *map(str, command)]
-    with subprocess.Popen(words, stdin=subprocess.DEVNULL, start_new_session=True) as process:
+    with open(log_file, "ab") as log, subprocess.Popen(
+            words, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
+            start_new_session=True) as process:
         try:
             yield process
         finally:
@@ -51,7 +53,7 @@ FQDNLookup false
 Interval {INTERVAL_SECONDS}
 LoadPlugin logfile
 <Plugin logfile>
-  File {quoted(directory / "collectd.log")}
+  File STDERR
   LogLevel info
   Timestamp false
 </Plugin>
@@ -154,19 +156,19 @@ def main() -> int:
 
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cpustall-")))
-        workload = stack.enter_context(running(options.build / "sample_workload"))
+        log_file = directory / "collectd.log"
+        workload = stack.enter_context(running(log_file, options.build / "sample_workload"))
         port = free_port()
         address = f"http://127.0.0.1:{port}/metrics"
         target = '"host"' if options.host else f'"pid" {workload.pid}'
         config = directory / "collectd.conf"
         config.write_text(configuration(options.build, directory, target, port))
-        collectd = stack.enter_context(running("/usr/sbin/collectd", "-f", "-C", config))
+        collectd = stack.enter_context(running(log_file, "/usr/sbin/collectd", "-f", "-C", config))
         print(f"Measuring {'the host' if options.host else 'the sample workload'} "
               f"for {2 * INTERVAL_SECONDS} s. The workload is built to spend 60%, 30% and 10% "
               "of its time in three functions.", flush=True)
         values = second_interval(address, collectd)
-        log_file = directory / "collectd.log"
-        log = log_file.read_text(errors="replace") if log_file.exists() else ""
+        log = log_file.read_text(errors="replace")
         if not values:
             print(f"collectd gave no values. Its log:\n{log}", file=sys.stderr)
             return 1

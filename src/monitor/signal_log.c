@@ -26,6 +26,14 @@ static void write_line(const char *names, const struct diagnosis *diagnosis) {
                 diagnosis->remedy);
 }
 
+/* Another signal may have met the same cause an interval earlier. */
+static bool was_told(const struct signal_log *log, const struct diagnosis *news) {
+  for (int signal = 0; signal < SIGNAL_COUNT; signal++)
+    if (same_diagnosis(&log->logged[signal], news))
+      return true;
+  return false;
+}
+
 void signal_log_update(struct signal_log *log, const struct diagnosis signals[SIGNAL_COUNT]) {
   uint64_t now_ns = clock_monotonic_ns();
   for (int first = 0; first < SIGNAL_COUNT; first++) {
@@ -35,6 +43,7 @@ void signal_log_update(struct signal_log *log, const struct diagnosis signals[SI
          now_ns - log->logged_at_ns[first] < REWORDING_SPACING_NS))
       continue;
     char names[128] = "";
+    bool told = was_told(log, news);
     for (int signal = first; signal < SIGNAL_COUNT; signal++) {
       if (!same_diagnosis(&signals[signal], news))
         continue;
@@ -43,6 +52,7 @@ void signal_log_update(struct signal_log *log, const struct diagnosis signals[SI
       log->logged[signal] = *news;
       log->logged_at_ns[signal] = now_ns;
     }
-    write_line(names, news);
+    if (!told)
+      write_line(names, news);
   }
 }
