@@ -1,0 +1,207 @@
+"""What is sampled, by which event and how often; and what still works when little is allowed."""
+import errno
+import os
+import sys
+
+import pytest
+
+from harness.pmu_figures import Load
+from harness.pmu_sim import Machine
+from harness.programs import sample_workload
+
+FAST = "<Stacks>\nFrequency 499\n{}\n</Stacks>"
+SOFTWARE = 1
+FAULTING = """
+import mmap
+while True:
+    with mmap.mmap(-1, 1 << 22) as memory:
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+        memory[::4096] = bytes(1024)
+"""
+
+
+def share(interval, function, instance="cpu-all"):
+    return sum(value for name, value in interval.family("function_self", instance).items()
+               if f"-{function}-" in name)
+
+
+def wait_for_function(daemon, function="parse_request", instance="cpu-all"):
+    return daemon.wait_round(lambda interval: share(interval, function, instance) > 20, function)
+
+
+def total(daemon, name, instance="cpu-all", since=0):
+    return sum(interval.family("stack", instance, "count").get(name, 0)
+               for interval in daemon.rounds()[since:])
+
+
+@pytest.mark.sanitized
+@pytest.mark.threads
+def test_without_a_pmu_the_probe_and_stacks_work_and_one_line_says_why(collectd, spawn, tmp_path):
+    machine = Machine(tmp_path, "none")
+    workload = spawn(machine.confine([sample_workload()]))
+    daemon = collectd(f'Target "pid" {workload.pid}\n' + FAST.format(""), **machine.options())
+    wait_for_function(daemon)
+    interval = daemon.wait_round()
+
+    plugins = {key[0] for seen in daemon.rounds() for key in seen}
+    assert not plugins & {"cpustall_topdown", "cpustall_memload", "cpustall_memload_hist"}
+    health = interval.family("health")
+    assert not health.keys() & {"topdown", "memloads"}
+    assert health["stacks"] == 1
+    assert "context_switches" in interval.family("events")
+    explanations = daemon.messages("topdown") + daemon.messages("memloads")
+    assert len(set(explanations)) == 1 and len(explanations) == 2, explanations
+    assert "PMU" in explanations[0]
+    assert health.get("probe") == 1 or daemon.messages("probe not available")
+
+
+@pytest.mark.sanitized
+def test_when_every_event_is_refused_collectd_goes_on_and_recovers(collectd, tmp_path):
+    machine = Machine(tmp_path, "spr")
+    machine.refuse(errno.EPERM)
+    daemon = collectd("", extra="LoadPlugin load", **machine.options())
+    daemon.wait_until(lambda: len(daemon.rounds()) >= 3, "three intervals")
+    interval = daemon.rounds()[-1]
+    signals = ("counters", "topdown", "memloads", "stacks")
+    assert [interval.family("health")[signal] for signal in signals] == [0, 0, 0, 0]
+    assert not interval.family("events") and not interval.family("topdown")
+    assert sum(value["plugin"] == "load" for value in daemon.other_values()) >= 3
+    [complaint] = daemon.messages("not working")
+    assert "perf_event_paranoid" in complaint and "Remedy" in complaint
+
+    machine.refuse(0)
+    daemon.wait_round(lambda later: all(later.family("health")[signal] for signal in signals))
+
+
+def test_the_probe_measures_memory_under_its_own_name(collectd, spawn):
+    daemon = collectd(f'Target "pid" {spawn(["sleep", "600"]).pid}')
+    daemon.wait_round()
+    intervals = [daemon.wait_round() for _ in range(2)]
+    if "probe" not in intervals[0].family("health"):
+        pytest.skip(daemon.messages("probe not available")[0])
+    for interval in intervals:
+        node = min(interval.instances("probe"))
+        latency = interval.family("probe", node, "latency")
+        assert node.startswith("local-node-")
+        assert 30 < latency["p50_ns"] <= latency["p90_ns"] <= latency["max_ns"] <= 16384
+        count = interval.family("probe", node, "count")["samples"]
+        assert count == sum(interval.family("probe", node, "bucket").values()) >= 100
+
+
+@pytest.mark.sanitized
+def test_a_pid_covers_the_children_it_had_and_those_it_starts(collectd, spawn, tmp_path):
+    go = tmp_path / "go"
+    os.mkfifo(go)
+    parent = spawn(["sh", "-c", '"$0" & read _ <"$1"; kill $!; "$2" -c "while 1: pass" & wait',
+                    sample_workload(), go, sys.executable])
+    daemon = collectd(f'Target "pid" {parent.pid}\n' + FAST.format(""))
+    wait_for_function(daemon)
+    go.write_text("\n")
+    daemon.wait_round(lambda interval: share(interval, "parse_request") == 0 and any(
+        name.startswith("python") for name in interval.family("function_self", "cpu-all")))
+    parent.kill()
+    daemon.wait_round(lambda interval: interval.family("health")["stacks"] == 0)
+    assert len(daemon.messages(f"{parent.pid} is not running")) == 1
+
+
+@pytest.mark.sanitized
+def test_a_cgroup_is_sampled_once_it_exists_and_again_after_a_restart(collectd, spawn, cgroup):
+    daemon = collectd(f'Target "cgroup" "{cgroup.path}/service"\n' + FAST.format(""))
+    assert daemon.wait_round().family("health")["stacks"] == 0
+    assert len(daemon.messages(f"{cgroup.path}/service")) == 1
+    for _ in range(2):
+        with cgroup.child("service") as service:
+            spawn(service.wrap([sample_workload()]))
+            assert wait_for_function(daemon).family("health")["stacks"] == 1
+        daemon.wait_round(lambda interval: not share(interval, "parse_request"))
+
+
+def test_weights_are_seconds_of_cpu_whichever_event_drives_sampling(collectd, spawn, tmp_path):
+    machine, liar = Machine(tmp_path / "honest", "spr"), Machine(tmp_path / "liar", "spr")
+    liar.lie()
+    workload = spawn(machine.confine([sample_workload()]))
+    plugin = f'Target "pid" {workload.pid}\n' + FAST.format("")
+    daemons = [collectd(plugin, **each.options()) for each in (machine, liar)]
+    for daemon, each, by_clock in zip(daemons, (machine, liar), (False, True)):
+        interval = wait_for_function(daemon)
+        counts = interval.family("stack", "cpu-all", "count")
+        assert counts["weight"] == pytest.approx(counts["samples"] / 499, rel=0.05)
+        assert interval.family("health")["frequency"] == pytest.approx(499, rel=0.05)
+        samplers = [event for event in each.open_events()
+                    if event.period > 1 and not event.precise_ip]
+        assert samplers and all((event.type == SOFTWARE) == by_clock for event in samplers)
+
+
+def test_several_events_each_give_their_own_stacks(collectd, spawn, tmp_path):
+    machine = Machine(tmp_path, "spr")
+    machine.stream_loads([Load(400)], per_second=2e6, real_stacks=True)
+    workload = spawn(machine.confine([sample_workload()]))
+    events = 'Event "cpu"\nEvent "frontend"\nEvent "memloads"\nEvent "BR_MISP_RETIRED.ALL_BRANCHES"'
+    machine.set_rates({0xc5: 1e8})
+    daemon = collectd(f'Target "pid" {workload.pid}\n' + FAST.format(events), **machine.options())
+    wait_for_function(daemon)
+    instances = daemon.wait_round().instances("stack")
+    assert len(instances) == 4 and {"frontend-all", "memloads-all"} < instances
+    for instance in instances:
+        daemon.wait_until(lambda: any("accept_client__parse_request" in name
+                                      for interval in daemon.rounds()
+                                      for name in interval.family("stack", instance)), instance)
+    frontend = [event for event in machine.open_events() if event.config == 0x1c6]
+    assert frontend and all(event.precise_ip and event.config1 & 0xff == 6 for event in frontend)
+    assert total(daemon, "weight", "memloads-all") % 400 == 0
+
+
+def test_loads_name_the_function_that_waits_longest_not_most_often(collectd, spawn, tmp_path):
+    machine = Machine(tmp_path, "spr")
+    machine.stream_loads([Load(400)], per_second=2e6, real_stacks=True)
+    workload = spawn(machine.confine([sample_workload()]))
+    daemon = collectd(f'Target "pid" {workload.pid}\n<MemLoads>\nPeriod 10007\n</MemLoads>',
+                      **machine.options())
+    counts = wait_for_function(daemon, instance="memloads-all").family("stack", "memloads-all")
+    assert counts["weight"] == counts["samples"] * 10007 * 400
+
+
+def test_a_storm_of_page_faults_is_sampled_sparingly_and_weighed_truly(collectd, spawn):
+    workload = spawn([sys.executable, "-c", FAULTING])
+    daemon = collectd(f'Target "pid" {workload.pid}\n<Stacks>\nEvent "page-faults"\n</Stacks>')
+    daemon.wait_until(lambda: len(daemon.rounds()) >= 7, "seven intervals")
+    intervals = daemon.rounds()[2:]
+    faults = [interval.family("events")["page_faults"] for interval in intervals]
+    counts = [interval.family("stack", "page_faults-all", "count") for interval in intervals[1:]]
+    assert sum(count["weight"] for count in counts) == pytest.approx(faults[-1] - faults[0], rel=.2)
+    assert sum(count["samples"] for count in counts) < 4 * 49 * os.cpu_count() * len(counts)
+
+
+def test_an_event_that_this_cpu_lacks_is_reported_and_the_rest_runs(collectd, spawn, tmp_path):
+    machine = Machine(tmp_path, "zen4")
+    workload = spawn(machine.confine([sample_workload()]))
+    daemon = collectd(f'Target "pid" {workload.pid}\n'
+                      + FAST.format('Event "cpu"\nEvent "frontend"'), **machine.options())
+    assert wait_for_function(daemon).family("health")["stacks"] == 0
+    assert len(daemon.messages("stacks not working")) == 1
+
+
+def test_over_the_cpu_budget_sampling_slows_and_shares_stay_right(collectd, spawn, cgroup):
+    spawn(cgroup.wrap([sample_workload()]))
+    daemon = collectd(f'Target "cgroup" "{cgroup.path}"\nMaxCpuPercent 0.1\n'
+                      "<Stacks>\nFrequency 4999\n</Stacks>")
+    daemon.wait_round(lambda interval: interval.family("health")["frequency"] < 700)
+    daemon.wait_until(lambda: total(daemon, "samples") < 4999 * total(daemon, "weight") / 2,
+                      "half as many samples as the Frequency would give")
+    stat = (cgroup.directory / "cpu.stat").read_text().split()
+    used = int(stat[stat.index("usage_usec") + 1]) / 1e6
+    assert 0.3 * used < total(daemon, "weight") <= used + 1
+    weighted = sum(share(interval, "parse_request")
+                   * interval.family("stack", "cpu-all", "count")["weight"]
+                   for interval in daemon.rounds() if interval.family("stack", "cpu-all"))
+    assert weighted / total(daemon, "weight") == pytest.approx(60, abs=20)
+
+
+def test_rings_stay_within_128_mib_on_a_large_host(collectd, tmp_path):
+    machine = Machine(tmp_path, "spr", cpus=224, sockets=2, smt=True, isolated=[7], nohz_full=[9])
+    daemon = collectd("", **machine.options())
+    health = daemon.wait_round().family("health")
+    assert (health["stacks"], health["memloads"], health["frequency"]) == (1, 1, 10)
+    rings = machine.calls("mmap")
+    assert len(rings) == 3 * 222 and not {ring.cpu for ring in rings} & {7, 9}
+    assert sum(ring.result for ring in rings) <= 128 << 20
