@@ -124,8 +124,9 @@ static struct perf_event_attr attributes(struct source *source,
     return attr;
   }
   attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_CPU;
-  /* With this field, a software event that is no clock ignores its period and samples each time. */
-  if (code->type != PERF_TYPE_SOFTWARE || is_clock(code))
+  /* Software events get this field wrong: a clock goes on reporting its first period after a
+   * change, and any other ignores its period and samples every time. */
+  if (code->type != PERF_TYPE_SOFTWARE)
     attr.sample_type |= PERF_SAMPLE_PERIOD;
   if (options->cgroup_globs.count)
     attr.sample_type |= PERF_SAMPLE_CGROUP;
