@@ -71,7 +71,8 @@ static const struct file *file_at(uint64_t address) {
 }
 
 static bool read_file(const struct file *file, uint64_t address, unw_word_t *ret) {
-  for (const Elf64_Phdr *at = segments_of(file); at < segments_of(file) + file->elf->e_phnum; at++) {
+  for (const Elf64_Phdr *at = segments_of(file); at < segments_of(file) + file->elf->e_phnum;
+       at++) {
     uint64_t offset = address - file->bias - at->p_vaddr;
     if (at->p_type == PT_LOAD && offset < at->p_filesz) {
       memcpy(ret, (const char *)file->elf + at->p_offset + offset, sizeof *ret);

@@ -1,0 +1,94 @@
+"""Runs programs with call stacks of a known shape in a cgroup that one collectd samples."""
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness.collectd import Collectd
+from harness.processes import Cgroup, running
+from harness.profiles import stop_and_read
+from harness.programs import compile_program
+
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+# What a perf map says of the "jit" scene's code.
+JIT_RANGE = "200000000 1000"
+
+
+def scenes_program(*flags):
+    return compile_program("stack_scenes.c", "-g0", *flags)
+
+
+def library(inner, *flags):
+    return compile_program("stack_library.c", "-shared", "-fPIC", f"-DINNER={inner}", *flags,
+                           name=f"lib{inner}.so")
+
+
+def run(*command):
+    subprocess.run([str(word) for word in command], check=True, stderr=subprocess.DEVNULL)
+
+
+class Stage(contextlib.ExitStack):
+    """Each program gets a name of its own, by which its stacks are told from the others'."""
+
+    def __enter__(self):
+        super().__enter__()
+        self.directory = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.directory.chmod(0o755)
+        self.cgroup = self.enter_context(Cgroup())
+        self.unfinished = []
+        return self
+
+    def install(self, name, program=None):
+        path = self.directory / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return Path(shutil.copy(program or scenes_program(), path))
+
+    def start(self, *command, gated=False, finishes=True):
+        process = self.enter_context(running(
+            self.cgroup.wrap(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
+            cwd=self.directory, env={**os.environ, **({"STACK_SCENES_GATE": "1"} if gated else {})}))
+        if gated:
+            assert process.stdout.readline() == b"ready\n"
+        if finishes:
+            self.unfinished.append(process)
+        return process
+
+    def start_with_map(self, prepare, *command):
+        """`prepare` is shell code that makes "$map", the perf map of the process to come."""
+        process = self.start("sh", "-c", f'map=/tmp/perf-$$.map && {prepare} && exec "$@"', "sh",
+                             *command)
+        self.callback(Path(f"/tmp/perf-{process.pid}.map").unlink, missing_ok=True)
+        return process
+
+    def watch(self, stacks="", plugin=""):
+        self.daemon = self.enter_context(Collectd(self.directory / "collectd", f"""
+            Target "cgroup" "{self.cgroup.path}"
+            MaxCpuPercent 100
+            {plugin}
+            <Stacks>
+              Frequency 999
+              {stacks}
+            </Stacks>""", interval=0.5))
+        self.daemon.wait_round(lambda values: values.family("health").get("stacks") == 1)
+
+    def settle(self):
+        """Lets every program run to its end, and waits until its samples have been named."""
+        for process in self.unfinished:
+            process.stdin.write(b"\n")
+        for process in self.unfinished:
+            assert process.stdout.readline() == b"done\n", process.args
+        self.unfinished = []
+        self.daemon.wait_round()
+        return self.daemon.wait_round()
+
+    def stacks(self, *options):
+        self.last_round = self.settle()
+        return stop_and_read(self.daemon, *options)
+
+
+def assert_mostly(stacks, *frames, share=0.6):
+    """The rest is the program's start, and the kernel's work on its behalf."""
+    found = stacks.through(*frames).whole().total()
+    assert found >= 10 and found >= share * stacks.total(), f"not {frames}:\n{stacks!r}"
