@@ -5,7 +5,7 @@ DEFS = -D_GNU_SOURCE -DCPUSTALL_VERSION='"$(PACKAGE_VERSION)"'
 AM_CPPFLAGS = -I$(srcdir)/src -Isrc $(UNWIND_CFLAGS) $(YAJL_CFLAGS) $(DW_CFLAGS) $(ZSTD_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wformat=2 -Wundef \
 	-Wstrict-prototypes -Wmissing-prototypes -Wvla -Wwrite-strings -Wpointer-arith \
-	-Wno-format-truncation $(CHECK_CFLAGS)
+	$(CHECK_CFLAGS)
 
 # libcore goes into both the plugin and the command; libreports into the command alone, which
 # keeps its parsers out of the root daemon.

@@ -67,8 +67,12 @@ AC_ARG_WITH([collectd-plugindir],
       done])])
 AC_SUBST([plugindir])
 
+dnl Names are cut to fit on purpose. Only GCC has this warning.
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[#ifdef __clang__
+#error
+#endif]])], [CHECK_CFLAGS=-Wno-format-truncation])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [fail on any warning])])
-AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS=-Werror])
+AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -Werror"])
 AC_ARG_ENABLE([sanitizers],
   [AS_HELP_STRING([--enable-sanitizers=LIST], [build with -fsanitize=LIST, for testing])],
   [SANITIZERS=$enableval

@@ -38,11 +38,10 @@ struct monitor {
 };
 
 /* On failure the last known CPUs and cgroups stand. */
-static struct counter_results read_counters(struct monitor *monitor) {
+static void survey_machine(struct monitor *monitor) {
   const struct options *options = monitor->options;
   cpus_select(&options->cpus, &monitor->cpus);
   cgroup_list_match(&monitor->cgroups, &options->cgroup_globs, options->max_cgroups);
-  return counters_read(monitor->counters, &monitor->cpus, &monitor->cgroups);
 }
 
 static void diagnose_counters(const struct monitor *monitor, struct health *health) {
@@ -62,12 +61,16 @@ static int start(struct monitor *monitor) {
   if (error < 0)
     return error;
   log_message(LOG_LEVEL_INFO, "%s", catalog_describe(monitor->catalog));
-  read_counters(monitor);
+  survey_machine(monitor);
   if (options->cgroup_globs.count && !monitor->cgroups.count)
     log_message(LOG_LEVEL_NOTICE, "no cgroup matches Cgroup yet; looking again each interval");
+  error = companion_create(options, &monitor->target, monitor->catalog, &monitor->cpus,
+                           &monitor->cgroups, &monitor->companion);
+  /* Last, because counters for many cgroups can take every descriptor that is left. */
+  if (error == 0)
+    counters_read(monitor->counters, &monitor->cpus, &monitor->cgroups);
   monitor->created_ns = monitor->last_read_ns = monitor->last_recording_ns = clock_monotonic_ns();
-  return companion_create(options, &monitor->target, monitor->catalog, &monitor->cpus,
-                          &monitor->cgroups, &monitor->companion);
+  return error;
 }
 
 int monitor_create(const struct options *options, struct monitor **ret) {
@@ -153,7 +156,9 @@ static void complete_health(struct monitor *monitor, struct companion_report *re
 static void end_interval(struct monitor *monitor, uint64_t final_patience_ns,
                          interval_handler *handler, void *context) {
   uint64_t now_ns = clock_monotonic_ns(), cpu_before_ns = clock_thread_cpu_ns();
-  struct counter_results counters = read_counters(monitor);
+  survey_machine(monitor);
+  struct counter_results counters =
+      counters_read(monitor->counters, &monitor->cpus, &monitor->cgroups);
   struct snapshot_status snapshots = {.hours_kept = NAN};
   if (monitor->snapshots)
     snapshot_writer_status(monitor->snapshots, &snapshots);

@@ -205,3 +205,15 @@ def test_rings_stay_within_128_mib_on_a_large_host(collectd, tmp_path):
     rings = machine.calls("mmap")
     assert len(rings) == 3 * 222 and not {ring.cpu for ring in rings} & {7, 9}
     assert sum(ring.result for ring in rings) <= 128 << 20
+
+
+def test_counters_for_too_many_cgroups_leave_sampling_its_descriptors(collectd, cgroup, tmp_path):
+    for number in range(20):
+        cgroup.child(str(number))
+    machine = Machine(tmp_path, "spr", cpus=32)
+    daemon = collectd(f'Cgroup "{cgroup.path}/*"\nMaxCgroups 20',
+                      **machine.options(wrapper=["prlimit", "--nofile=2048"]))
+    interval = daemon.wait_round()
+    assert [interval.family("health")[signal] for signal in ("stacks", "memloads")] == [1, 1]
+    assert interval.family("topdown")
+    assert len(daemon.messages("LimitNOFILE")) == 1
