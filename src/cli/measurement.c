@@ -37,6 +37,7 @@ int measurement_take(struct options *options, struct child *child, struct measur
                      struct problem *problem) {
   options->target.kind = TARGET_PID;
   options->target.pid = child->pid;
+  options->target.own = true;
   options->snapshots.directory[0] = '\0';
   *ret = (struct measurement){.lowest_frequency = NAN};
   struct monitor *monitor = NULL;

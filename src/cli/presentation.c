@@ -1,6 +1,7 @@
 #include "cli/presentation.h"
 
 #include "cli/destination.h"
+#include "output/snapshots/snapshot.h"
 
 #include <errno.h>
 #include <langinfo.h>
@@ -30,6 +31,9 @@ int presentation_take_option(struct presentation *presentation, int code, const 
       return 0;
     return problem_set(problem, -EINVAL,
                        "--format takes text, json, folded, pprof or html, not '%s'", value);
+  case OPTION_SAVE:
+    presentation->save = value;
+    return value[0] ? 0 : problem_set(problem, -EINVAL, "--save takes the name of a file");
   case OPTION_DIFF:
     diff->path = value;
     return 0;
@@ -67,6 +71,12 @@ static bool same_file(const char *input, const char *output) {
   return result == 0 && in.st_dev == out.st_dev && in.st_ino == out.st_ino;
 }
 
+static bool may_hold_snapshot(const char *path, const char *output) {
+  struct stat status;
+  return !destination_is_standard_output(path) && (!output || strcmp(path, output) != 0) &&
+         (stat(path, &status) < 0 || S_ISREG(status.st_mode));
+}
+
 /* NULL when the options agree. */
 static const char *find_conflict(const struct presentation *presentation, const char *input) {
   const struct source *diff = &presentation->diff;
@@ -74,7 +84,10 @@ static const char *find_conflict(const struct presentation *presentation, const 
     return "--diff-since and --diff-until need --diff";
   if (input && diff->path && strcmp(input, "-") == 0 && strcmp(diff->path, "-") == 0)
     return "standard input can be read only once";
-  if (same_file(input, presentation->output) || same_file(diff->path, presentation->output))
+  if (presentation->save && !may_hold_snapshot(presentation->save, presentation->output))
+    return "--save takes a regular file of its own";
+  if (same_file(input, presentation->output) || same_file(diff->path, presentation->output) ||
+      same_file(input, presentation->save))
     return "the output would replace a file that the report is made from";
   if (presentation->report.format == REPORT_PPROF &&
       destination_is_standard_output(presentation->output) && isatty(STDOUT_FILENO))
@@ -91,6 +104,7 @@ enum status presentation_prepare(struct presentation *presentation, const struct
     return command_misused(command, "%s", conflict);
   struct problem problem;
   if (destination_check(presentation->output, &problem) < 0 ||
+      destination_check(presentation->save, &problem) < 0 ||
       (presentation->diff.path &&
        source_read(&presentation->diff, &presentation->baseline, &problem) < 0))
     return command_fail("%s", problem.text);
@@ -107,8 +121,8 @@ static bool locale_is_utf8(void) {
   return utf8;
 }
 
-enum status presentation_write(struct presentation *presentation, const struct recording *recording,
-                               const char *title) {
+static enum status write_report(const struct presentation *presentation,
+                                const struct recording *recording, const char *title) {
   struct problem problem;
   struct destination destination;
   if (destination_open(&destination, presentation->output, &problem) < 0)
@@ -126,4 +140,14 @@ enum status presentation_write(struct presentation *presentation, const struct r
   else
     error = destination_commit(&destination, &problem);
   return error < 0 ? command_fail("%s", problem.text) : STATUS_DONE;
+}
+
+enum status presentation_write(const struct presentation *presentation,
+                               const struct recording *recording, const char *title) {
+  struct problem problem;
+  enum status saved = STATUS_DONE;
+  if (presentation->save && snapshot_save(presentation->save, recording, &problem) < 0)
+    saved = command_fail("%s", problem.text);
+  enum status written = write_report(presentation, recording, title);
+  return written == STATUS_DONE ? saved : written;
 }

@@ -14,6 +14,7 @@ enum presentation_option {
   OPTION_EVENT,
   OPTION_TASK,
   OPTION_TOP,
+  OPTION_SAVE,
   OPTION_FIRST_OF_COMMAND,
 };
 
@@ -27,12 +28,14 @@ enum presentation_option {
   {"diff-until", required_argument, NULL, OPTION_DIFF_UNTIL},                                      \
   {"event", required_argument, NULL, OPTION_EVENT},                                                \
   {"task", required_argument, NULL, OPTION_TASK},                                                  \
+  {"save", required_argument, NULL, OPTION_SAVE},                                                  \
   {"top", required_argument, NULL, OPTION_TOP}
 /* clang-format on */
 #define PRESENTATION_HELP                                                                          \
   "  --format FORMAT     text, json, folded, pprof or html; by default what the\n"                 \
   "                      ending of the output file says, or else text\n"                           \
   "  -o, --output FILE   write there; an existing file survives a failed report\n"                 \
+  "  --save FILE         also keep all that was measured as one snapshot\n"                        \
   "  --task NAME         only the stacks sampled inside this ITT task\n"                           \
   "  --top N             rows in each chart of code\n"                                             \
   "  --diff PATH         show what grew and shrank since this baseline\n"                          \
@@ -43,7 +46,7 @@ enum presentation_option {
 struct presentation {
   struct report_options report;
   bool format_given;
-  const char *output;
+  const char *output, *save;
   struct source diff;
   struct recording *baseline;
 };
@@ -56,5 +59,5 @@ int presentation_take_option(struct presentation *presentation, int code, const 
  * the path that the report will be made from, or NULL. */
 enum status presentation_prepare(struct presentation *presentation, const struct command *command,
                                  const char *input);
-enum status presentation_write(struct presentation *presentation, const struct recording *recording,
-                               const char *title);
+enum status presentation_write(const struct presentation *presentation,
+                               const struct recording *recording, const char *title);

@@ -6,7 +6,6 @@
 #include "cli/settings.h"
 #include "counters/catalog.h"
 #include "counters/event_name.h"
-#include "output/snapshots/snapshot.h"
 
 #include <errno.h>
 #include <string.h>
@@ -18,11 +17,11 @@
 #define FREQUENCY_MAX 10000
 #define STACK_SIZE_MAX 61440
 
-enum { OPTION_CONFIG = OPTION_FIRST_OF_COMMAND, OPTION_STACK_SIZE, OPTION_SAVE };
+enum { OPTION_CONFIG = OPTION_FIRST_OF_COMMAND, OPTION_STACK_SIZE };
 
 struct request {
   struct presentation presentation;
-  const char *config, *save;
+  const char *config;
   uint64_t frequency, stack_size; /* 0 when not given */
   const char *events[STACK_EVENTS_MAX];
   size_t event_count;
@@ -47,9 +46,6 @@ static int take_option(int code, const char *value, void *context, struct proble
     return take_event(request, value, problem);
   case OPTION_CONFIG:
     request->config = value;
-    return 0;
-  case OPTION_SAVE:
-    request->save = value;
     return 0;
   default:
     return presentation_take_option(&request->presentation, code, value, problem);
@@ -132,14 +128,9 @@ static enum status deliver(struct request *request, const struct measurement *me
   if (measurement->lowest_frequency < 0.9 * (double)options->stacks.frequency)
     log_message(LOG_LEVEL_NOTICE, "sampling slowed to %.0f a second, to stay within its CPU budget",
                 measurement->lowest_frequency);
-  struct problem problem;
-  enum status saved = STATUS_DONE;
-  if (request->save && snapshot_save(request->save, measurement->recording, &problem) < 0)
-    saved = command_fail("%s", problem.text);
   char title[400];
   join_words(request->command, title, sizeof title);
-  enum status status = presentation_write(&request->presentation, measurement->recording, title);
-  return status == STATUS_DONE ? saved : status;
+  return presentation_write(&request->presentation, measurement->recording, title);
 }
 
 /* What a program reads must not be mixed with what the command prints. */
@@ -194,8 +185,7 @@ static enum status configure_and_measure(struct request *request) {
     return command_fail("%s", strerror(ENOMEM));
   struct problem problem;
   enum status status;
-  if (destination_check(request->save, &problem) < 0 ||
-      configure(request, &options, &problem) < 0 || check_stacks(&options, &problem) < 0)
+  if (configure(request, &options, &problem) < 0 || check_stacks(&options, &problem) < 0)
     status = command_fail("%s", problem.text);
   else
     status = measure_with_tasks(request, &options);
@@ -209,7 +199,6 @@ static enum status run(int argc, char **argv) {
       {"frequency", required_argument, NULL, 'F'},
       {"stack-size", required_argument, NULL, OPTION_STACK_SIZE},
       {"config", required_argument, NULL, OPTION_CONFIG},
-      {"save", required_argument, NULL, OPTION_SAVE},
       {"help", no_argument, NULL, 'h'},
       {0}};
   static const struct option_set set = {.letters = PRESENTATION_LETTERS "F:",
@@ -222,8 +211,6 @@ static enum status run(int argc, char **argv) {
     return status;
   if (optind == argc)
     return command_misused(&run_command, "run takes a COMMAND to measure");
-  if (request.save && destination_is_standard_output(request.save))
-    return command_misused(&run_command, "--save takes a file, not standard output");
   request.command = argv + optind;
   status = presentation_prepare(&request.presentation, &run_command, NULL);
   if (status == STATUS_DONE)
@@ -242,8 +229,7 @@ const struct command run_command = {
             "  --event NAME        what to take stacks on: cpu, frontend, memloads,\n"
             "                      page-faults or any CPU event; may be repeated\n"
             "  --stack-size BYTES  how much of the stack each sample copies (16384)\n"
-            "  --config FILE       take other settings from this collectd.conf\n"
-            "  --save FILE         also keep a snapshot, for report or --diff\n" PRESENTATION_HELP
+            "  --config FILE       take other settings from this collectd.conf\n" PRESENTATION_HELP
             "\nExamples:\n"
             "  cpustall run --save before.snapshot -- ./server --benchmark\n"
             "  cpustall run --diff before.snapshot -o change.html -- ./server --benchmark\n",

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/command.h"
 #include "cli/moment.h"
 #include "cli/progress.h"
 #include "config/options.h"
@@ -11,6 +12,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -75,6 +77,13 @@ static int read_snapshot_stream(const struct source *source, int fd, struct reco
   return error;
 }
 
+static void report_bus_error(__attribute__((unused)) int number) {
+  static const char message[] =
+      "cpustall: the capture was cut short, or its disk failed, while it was being read\n";
+  __attribute__((unused)) ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+  _exit(STATUS_FAILED);
+}
+
 static int read_capture(const struct source *source, int fd, struct progress *progress,
                         struct recording **ret, struct problem *problem) {
   struct options defaults;
@@ -88,7 +97,10 @@ static int read_capture(const struct source *source, int fd, struct progress *pr
                                      .progress = show_bytes,
                                      .context = progress};
   options_deinit(&defaults);
-  return perfdata_read(fd, &options, ret, problem);
+  sighandler_t usual = signal(SIGBUS, report_bus_error);
+  int error = perfdata_read(fd, &options, ret, problem);
+  signal(SIGBUS, usual);
+  return error;
 }
 
 /* Looks at the first bytes of a file, a socket or a pipe without taking them. */

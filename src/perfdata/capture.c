@@ -7,8 +7,6 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
-#define SECTION_SIZE_MAX (32 * MIB)
-
 void capture_init(struct capture *capture) {
   *capture = (struct capture){0};
   build_ids_init(&capture->build_ids);
@@ -47,12 +45,6 @@ static void read_clock(struct capture *capture, struct cursor cursor) {
   capture->has_wall_clock = version == 1 && !cursor.overrun;
 }
 
-static bool is_wanted(uint64_t feature) {
-  return feature == FEATURE_BUILD_ID || feature == FEATURE_HOSTNAME ||
-         feature == FEATURE_OSRELEASE || feature == FEATURE_ARCH || feature == FEATURE_EVENT_DESC ||
-         feature == FEATURE_CLOCK_DATA;
-}
-
 static int read_feature(struct capture *capture, uint64_t feature, struct cursor body,
                         struct problem *problem) {
   int error = 0;
@@ -71,8 +63,9 @@ static int read_feature(struct capture *capture, uint64_t feature, struct cursor
   return error == -EBADMSG ? damaged(problem, "table of build-ids") : error;
 }
 
-static int check_section(const struct input *input, struct section section, const char *part,
-                         struct problem *problem) {
+static int find_section(const struct input *input, struct section section, const char *part,
+                        struct cursor *ret, struct problem *problem) {
+  *ret = cursor_over(NULL, 0);
   uint64_t end;
   if (__builtin_add_overflow(section.offset, section.size, &end))
     return damaged(problem, part);
@@ -81,32 +74,16 @@ static int check_section(const struct input *input, struct section section, cons
                        "the capture is cut short: it ends at byte %" PRIu64
                        ", but its %s should reach byte %" PRIu64,
                        input->size, part, end);
+  *ret = cursor_over(input->bytes + section.offset, section.size);
   return 0;
 }
 
-/* The caller frees `*ret`, after a failure too. */
-static int load_section(const struct input *input, struct section section, const char *part,
-                        uint8_t **ret, struct problem *problem) {
-  int error = check_section(input, section, part, problem);
-  if (error < 0)
-    return error;
-  if (section.size > SECTION_SIZE_MAX)
-    return problem_set(problem, -ENOTSUP, "the capture has more than %zu MiB of %s",
-                       SECTION_SIZE_MAX / MIB, part);
-  *ret = malloc(section.size + 1);
-  return *ret ? input_read_at(input, section.offset, *ret, section.size) : -ENOMEM;
-}
-
-static int read_event(struct capture *capture, const struct input *input, const uint8_t *entry,
-                      size_t entry_size, struct problem *problem) {
-  struct section ids;
-  memcpy(&ids, entry + entry_size - sizeof ids, sizeof ids);
-  CLEANUP_FREE uint8_t *id_bytes = NULL;
-  int error = load_section(input, ids, "event ids", &id_bytes, problem);
-  if (error < 0)
-    return error;
-  return add_event(capture, entry, entry_size - sizeof ids, cursor_over(id_bytes, ids.size),
-                   problem);
+/* Takes the next entry of a table of sections. */
+static int follow_section(const struct input *input, struct cursor *table, const char *part,
+                          struct cursor *ret, struct problem *problem) {
+  struct section section;
+  cursor_copy(table, &section, sizeof section);
+  return find_section(input, section, part, ret, problem);
 }
 
 static int read_events(struct capture *capture, const struct input *input,
@@ -114,10 +91,15 @@ static int read_events(struct capture *capture, const struct input *input,
   if (header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct section) ||
       header->attrs.size % header->attr_size)
     return damaged(problem, "list of events");
-  CLEANUP_FREE uint8_t *entries = NULL;
-  int error = load_section(input, header->attrs, "list of events", &entries, problem);
-  for (uint64_t at = 0; error >= 0 && at < header->attrs.size; at += header->attr_size)
-    error = read_event(capture, input, entries + at, header->attr_size, problem);
+  size_t attr_size = header->attr_size - sizeof(struct section);
+  struct cursor entries, ids;
+  int error = find_section(input, header->attrs, "list of events", &entries, problem);
+  while (error >= 0 && entries.left) {
+    const void *attr = cursor_take(&entries, attr_size, 1);
+    error = follow_section(input, &entries, "event ids", &ids, problem);
+    if (error >= 0)
+      error = add_event(capture, attr, attr_size, ids, problem);
+  }
   return error;
 }
 
@@ -125,36 +107,21 @@ static bool has_feature(const struct file_header *header, unsigned feature) {
   return header->features[feature / 64] >> (feature % 64) & 1;
 }
 
-static int read_feature_section(struct capture *capture, const struct input *input,
-                                unsigned feature, struct section entry, struct problem *problem) {
-  static const char part[] = "closing tables";
-  struct section section = {0};
-  int error = check_section(input, entry, part, problem);
-  if (error >= 0)
-    error = input_read_at(input, entry.offset, &section, sizeof section);
-  if (error < 0)
-    return error;
-  if (!is_wanted(feature))
-    return check_section(input, section, part, problem);
-  CLEANUP_FREE uint8_t *body = NULL;
-  error = load_section(input, section, part, &body, problem);
-  if (error < 0)
-    return error;
-  return read_feature(capture, feature, cursor_over(body, section.size), problem);
-}
-
 static int read_features(struct capture *capture, const struct input *input,
                          const struct file_header *header, struct problem *problem) {
-  struct section entry = {.offset = capture->data_end, .size = sizeof entry};
-  for (unsigned feature = 0; feature < FEATURE_BITS; feature++) {
+  struct section place = {.offset = capture->data_end};
+  for (unsigned feature = 0; feature < FEATURE_BITS; feature++)
+    place.size += has_feature(header, feature) * sizeof(struct section);
+  struct cursor table, body;
+  int error = find_section(input, place, "closing tables", &table, problem);
+  for (unsigned feature = 0; error >= 0 && feature < FEATURE_BITS; feature++) {
     if (!has_feature(header, feature))
       continue;
-    int error = read_feature_section(capture, input, feature, entry, problem);
-    if (error < 0)
-      return error;
-    entry.offset += entry.size;
+    error = follow_section(input, &table, "closing tables", &body, problem);
+    if (error >= 0)
+      error = read_feature(capture, feature, body, problem);
   }
-  return 0;
+  return error;
 }
 
 static int check_kind(const struct file_header *header, struct problem *problem) {
@@ -172,11 +139,11 @@ static int check_kind(const struct file_header *header, struct problem *problem)
 }
 
 /* The tables that give meaning to a file's records come after them. */
-static int make_seekable(struct input *input, struct problem *problem) {
+static int map_whole(struct input *input, struct problem *problem) {
   const char *directory = getenv("TMPDIR");
   if (!directory || !directory[0])
     directory = "/var/tmp";
-  int error = input->seekable ? 0 : input_make_seekable(input, directory);
+  int error = input->mapped ? 0 : input_map_copy(input, directory);
   if (error < 0)
     return problem_set(problem, error,
                        "a capture in file form that comes through a pipe needs a copy in %s "
@@ -186,14 +153,14 @@ static int make_seekable(struct input *input, struct problem *problem) {
 }
 
 static int read_file_form(struct capture *capture, struct input *input, struct problem *problem) {
-  struct file_header header = {0};
-  int error = make_seekable(input, problem);
+  struct file_header header;
+  struct cursor bytes;
+  int error = map_whole(input, problem);
   if (error >= 0)
-    error = check_section(input, (struct section){.size = sizeof header}, "header", problem);
-  if (error >= 0)
-    error = input_read_at(input, 0, &header, sizeof header);
+    error = find_section(input, (struct section){.size = sizeof header}, "header", &bytes, problem);
   if (error < 0)
     return error;
+  cursor_copy(&bytes, &header, sizeof header);
   if (header.size < sizeof header)
     return damaged(problem, "header");
   capture->data_end = header.data.offset + header.data.size;
@@ -201,7 +168,7 @@ static int read_file_form(struct capture *capture, struct input *input, struct p
   if (error >= 0)
     error = read_events(capture, input, &header, problem);
   if (error >= 0)
-    error = check_section(input, header.data, "records", problem);
+    error = find_section(input, header.data, "records", &bytes, problem);
   if (error >= 0)
     error = read_features(capture, input, &header, problem);
   return error < 0 ? error : input_skip(input, header.data.offset);

@@ -7,8 +7,6 @@
 
 #define CAPTURE_EVENTS_MAX 4096
 #define CAPTURE_IDS_MAX (1 << 20)
-/* How much of a sample's start events_locate needs. */
-#define SAMPLE_HEAD_SIZE 56
 
 struct capture_event {
   struct perf_event_attr attr;
@@ -36,7 +34,7 @@ void events_read_names(struct capture_events *events, struct cursor description)
 void events_set_name(struct capture_events *events, uint64_t id, struct cursor name);
 
 /* Finds the event and the time, 0 for none, of one of the kernel's records. NULL when no event
- * claims it. Of a sample, `bytes` may hold just the head. */
+ * claims it. */
 struct capture_event *events_locate(const struct capture_events *events, const uint8_t *bytes,
                                     size_t size, uint64_t *ret_time_ns);
 

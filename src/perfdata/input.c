@@ -6,128 +6,116 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #define BUFFER_SIZE (256 * KIB)
-/* After a jump only a record's first fields are likely to be wanted. */
-#define READ_AHEAD_MIN ((size_t)256)
+#define USE_BEFORE_LETTING_GO (8 * MIB)
+/* The most that the kernel maps around a fault. */
+#define FAULT_SPAN (2 * MIB)
+
+static int map(struct input *input, int fd, uint64_t size) {
+  uint8_t *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+  if (bytes == MAP_FAILED)
+    return -errno;
+  free(input->bytes);
+  input->bytes = bytes;
+  input->mapped = true;
+  input->start = 0;
+  input->end = input->size = size;
+  return 0;
+}
 
 int input_init(struct input *input, int fd) {
-  *input = (struct input){.fd = fd, .read_ahead = BUFFER_SIZE, .modified_ns = clock_wall_ns()};
+  *input = (struct input){.fd = fd, .modified_ns = clock_wall_ns()};
   struct stat status;
   if (fstat(fd, &status) < 0)
     return -errno;
-  if (S_ISREG(status.st_mode)) {
-    input->seekable = true;
-    input->size = (uint64_t)status.st_size;
+  if (S_ISREG(status.st_mode) && status.st_size) {
     input->modified_ns =
         (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec;
+    return map(input, fd, (uint64_t)status.st_size);
   }
-  input->buffer = malloc(BUFFER_SIZE);
-  return input->buffer ? 0 : -ENOMEM;
+  input->bytes = malloc(BUFFER_SIZE);
+  return input->bytes ? 0 : -ENOMEM;
 }
 
 void input_deinit(struct input *input) {
-  if (input->owns_fd)
-    close(input->fd);
-  free(input->buffer);
+  if (input->mapped)
+    munmap(input->bytes, input->size);
+  else
+    free(input->bytes);
 }
 
-static int read_more(struct input *input, size_t needed) {
+static int read_more(struct input *input) {
+  if (input->mapped)
+    return -ENODATA;
   size_t held = input->end - input->start;
-  memmove(input->buffer, input->buffer + input->start, held);
+  memmove(input->bytes, input->bytes + input->start, held);
   input->start = 0;
   input->end = held;
-  size_t wanted = SMALLER(LARGER(needed, input->read_ahead), BUFFER_SIZE - held);
-  input->read_ahead = SMALLER(2 * input->read_ahead, BUFFER_SIZE);
-  uint8_t *into = input->buffer + held;
-  ssize_t count = TEMP_FAILURE_RETRY(
-      input->seekable ? pread(input->fd, into, wanted, (off_t)(input->position + held))
-                      : read(input->fd, into, wanted));
+  ssize_t count = TEMP_FAILURE_RETRY(read(input->fd, input->bytes + held, BUFFER_SIZE - held));
   if (count <= 0)
     return count < 0 ? -errno : -ENODATA;
   input->end += (size_t)count;
   return 0;
 }
 
+void input_use(struct input *input, const uint8_t *bytes, size_t size) {
+  if (input->used_size >= USE_BEFORE_LETTING_GO) {
+    size_t low = input->used_low / FAULT_SPAN * FAULT_SPAN;
+    low -= SMALLER(low, FAULT_SPAN);
+    size_t high = SMALLER(input->used_high + FAULT_SPAN, input->size);
+    madvise(input->bytes + low, high - low, MADV_DONTNEED);
+    input->used_size = 0;
+  }
+  size_t offset = (size_t)(bytes - input->bytes);
+  input->used_low = input->used_size ? SMALLER(input->used_low, offset) : offset;
+  input->used_high = input->used_size ? LARGER(input->used_high, offset + size) : offset + size;
+  input->used_size += size;
+}
+
 int input_peek(struct input *input, size_t size, const uint8_t **ret) {
   while (input->end - input->start < size) {
-    int error = read_more(input, size - (input->end - input->start));
+    int error = read_more(input);
     if (error < 0)
       return error;
   }
-  *ret = input->buffer + input->start;
-  return 0;
-}
-
-static int jump(struct input *input, uint64_t size) {
-  if (input->position > input->size || size > input->size - input->position)
-    return -ENODATA;
-  input->position += size;
-  input->start = input->end = 0;
-  input->read_ahead = READ_AHEAD_MIN;
+  *ret = input->bytes + input->start;
+  if (input->mapped)
+    input_use(input, *ret, size);
   return 0;
 }
 
 int input_skip(struct input *input, uint64_t size) {
-  while (size > input->end - input->start) {
-    if (input->seekable)
-      return jump(input, size);
-    size -= input->end - input->start;
-    input->position += input->end - input->start;
-    input->start = input->end;
-    int error = read_more(input, 1);
-    if (error < 0)
+  for (;;) {
+    size_t step = SMALLER(size, input->end - input->start);
+    input->start += step;
+    input->position += step;
+    size -= step;
+    int error = size ? read_more(input) : 0;
+    if (!size || error < 0)
       return error;
   }
-  input->start += size;
-  input->position += size;
-  return 0;
 }
 
 bool input_has_leftover(const struct input *input) {
   return input->end > input->start;
 }
 
-static int copy_rest(struct input *input, int to, uint64_t *ret_size) {
-  int error = 0;
-  while (error == 0) {
-    if (!input_has_leftover(input)) {
-      error = read_more(input, 1);
-      continue;
-    }
-    ssize_t count =
-        TEMP_FAILURE_RETRY(write(to, input->buffer + input->start, input->end - input->start));
-    if (count < 0)
-      return -errno;
-    input->start += (size_t)count;
-    *ret_size += (uint64_t)count;
-  }
-  return error == -ENODATA ? 0 : error;
-}
-
-int input_make_seekable(struct input *input, const char *directory) {
+int input_map_copy(struct input *input, const char *directory) {
   CLEANUP_CLOSE int copy = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
   if (copy < 0)
     return -errno;
-  int error = copy_rest(input, copy, &input->size);
-  if (error < 0)
-    return error;
-  input->fd = copy;
-  input->seekable = input->owns_fd = true;
-  copy = -1;
-  return 0;
-}
-
-int input_read_at(const struct input *input, uint64_t offset, void *ret, size_t size) {
-  if (offset > input->size || size > input->size - offset)
-    return -ENODATA;
-  for (size_t done = 0; done < size;) {
-    ssize_t count = TEMP_FAILURE_RETRY(
-        pread(input->fd, (uint8_t *)ret + done, size - done, (off_t)(offset + done)));
-    if (count <= 0)
-      return count < 0 ? -errno : -ENODATA;
-    done += (size_t)count;
+  for (uint64_t size = 0;;) {
+    int error = input_has_leftover(input) ? 0 : read_more(input);
+    if (error < 0)
+      return error == -ENODATA ? map(input, copy, size) : error;
+    ssize_t count =
+        TEMP_FAILURE_RETRY(write(copy, input->bytes + input->start, input->end - input->start));
+    if (count < 0)
+      return -errno;
+    input->start += (size_t)count;
+    size += (uint64_t)count;
   }
-  return 0;
 }

@@ -1,4 +1,6 @@
-/* Buffered reading of a file or a pipe. Calls return -ENODATA when the input ends too soon. */
+/* Reads a pipe through a buffer and a file through a mapping, since unwinding looks at little of
+ * a sample's stack and copying it all would cost more than everything else. A file that shrinks
+ * meanwhile raises SIGBUS. Calls return -ENODATA when the input ends too soon. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,26 +9,28 @@
 
 struct input {
   int fd;
-  bool seekable, owns_fd;
-  uint64_t size;        /* 0 for a pipe */
-  uint64_t position;    /* of the next byte to be seen */
-  uint64_t modified_ns; /* wall clock: nothing in the input was written later */
-  uint8_t *buffer;
-  size_t start, end; /* the bytes from `position` on that the buffer holds */
-  size_t read_ahead;
+  bool mapped;
+  uint64_t size;                         /* 0 for a pipe */
+  uint64_t position;                     /* of the next byte to be seen */
+  uint64_t modified_ns;                  /* wall clock: nothing in the input was written later */
+  uint8_t *bytes;                        /* the mapping or the buffer */
+  size_t start, end;                     /* the part of them from `position` on */
+  size_t used_size, used_low, used_high; /* of the mapping, since its pages were last let go */
 };
 
 /* `fd` is borrowed. */
 int input_init(struct input *input, int fd);
 void input_deinit(struct input *input);
 
-/* Shows the next `size` bytes, at most RECORD_SIZE_MAX, until the next peek or skip. */
+/* Shows the next `size` bytes, at most RECORD_SIZE_MAX. Those of a pipe last until the next peek
+ * or skip. */
 int input_peek(struct input *input, size_t size, const uint8_t **ret);
 int input_skip(struct input *input, uint64_t size);
 /* Whether bytes have been read that are not yet skipped. */
 bool input_has_leftover(const struct input *input);
 
-/* Copies a pipe, of which nothing has been skipped, to a nameless file in `directory`. */
-int input_make_seekable(struct input *input, const char *directory);
-/* For a seekable input. It leaves the position and what a peek showed alone. */
-int input_read_at(const struct input *input, uint64_t offset, void *ret, size_t size);
+/* Copies a pipe, of which nothing has been skipped, to a nameless file in `directory`, and maps
+ * that. */
+int input_map_copy(struct input *input, const char *directory);
+/* Says that mapped bytes are about to be read, which keeps the pages in memory few. */
+void input_use(struct input *input, const uint8_t *bytes, size_t size);

@@ -2,16 +2,17 @@
  * marks the end of each round; a record is never older than the latest of two rounds before. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 struct held_record {
   uint64_t time_ns;
-  uint64_t offset; /* in the file, for a record that was left there */
-  uint8_t *bytes;  /* NULL for a record that was left in the file */
   uint64_t sequence;
-  uint32_t size;
+  const uint8_t *bytes;
   uint32_t event;
+  uint16_t size;
+  bool copied; /* order_add copies `bytes`; otherwise they must last until delivery */
 };
 
 /* A negative errno ends the delivery and is handed back. */
@@ -32,7 +33,7 @@ struct order {
 void order_init(struct order *order, size_t max_bytes, order_sink *sink, void *context);
 void order_deinit(struct order *order);
 
-/* Copies `bytes`, unless that is NULL. Records of equal time keep their order. */
-int order_add(struct order *order, struct held_record record, const void *bytes);
+/* Records of equal time keep their order. */
+int order_add(struct order *order, struct held_record record);
 int order_end_round(struct order *order);
 int order_finish(struct order *order);

@@ -10,8 +10,6 @@
 #include <inttypes.h>
 
 #define ORDER_MAX_BYTES (32 * MIB)
-/* A sample this large waits for its turn in the file, which spares a copy and the memory. */
-#define LEAVE_IN_FILE_SIZE (2 * KIB)
 #define PROGRESS_STEP (4 * MIB)
 
 struct reader {
@@ -30,23 +28,18 @@ struct reader {
 static int deliver(const struct held_record *record, void *context) {
   struct reader *reader = context;
   const uint8_t *bytes = record->bytes;
-  if (!bytes) {
-    int error = input_read_at(&reader->input, record->offset, reader->aligned, record->size);
-    if (error < 0)
-      return error;
-    bytes = (const uint8_t *)reader->aligned;
-  }
+  if (!record->copied)
+    input_use(&reader->input, bytes, record->size);
+  /* Records of odd sizes, as pipes and -z have, displace all that follow. */
+  if ((uintptr_t)bytes % sizeof(uint64_t))
+    bytes = memcpy(reader->aligned, bytes, record->size);
   return replay_add(&reader->replay, reader->capture.events.items[record->event], bytes,
                     record->size, reader->problem);
 }
 
-/* `bytes` holds `size_seen` of the record. If that is not all, the record is at the position of
- * the input. */
-static int queue_record(struct reader *reader, const uint8_t *bytes, size_t size_seen,
-                        size_t size) {
-  struct held_record record = {.offset = reader->input.position, .size = (uint32_t)size};
+static int queue_record(struct reader *reader, struct held_record record) {
   const struct capture_event *event =
-      events_locate(&reader->capture.events, bytes, size_seen, &record.time_ns);
+      events_locate(&reader->capture.events, record.bytes, record.size, &record.time_ns);
   if (!event) {
     reader->unclaimed++;
     return 0;
@@ -54,17 +47,17 @@ static int queue_record(struct reader *reader, const uint8_t *bytes, size_t size
   record.event = event->index;
   /* What perf made up about running processes has no time, and holds from the start. */
   if (record.time_ns && record.time_ns != UINT64_MAX && event->attr.sample_id_all)
-    return order_add(&reader->order, record, size_seen == size ? bytes : NULL);
-  if (size_seen == size)
-    record.bytes = memcpy(reader->aligned, bytes, size);
+    return order_add(&reader->order, record);
   return deliver(&record, reader);
 }
 
-static int take_record(struct reader *reader, const uint8_t *bytes) {
+/* `mapped` says that the bytes lie in the mapped file, and so will last. */
+static int take_record(struct reader *reader, const uint8_t *bytes, bool mapped) {
   struct perf_event_header header;
   memcpy(&header, bytes, sizeof header);
   if (header.type < TOOL_RECORD_FIRST)
-    return queue_record(reader, bytes, header.size, header.size);
+    return queue_record(
+        reader, (struct held_record){.bytes = bytes, .size = header.size, .copied = !mapped});
   if (header.type == TOOL_RECORD_FINISHED_ROUND)
     return order_end_round(&reader->order);
   return capture_read_record(&reader->capture, bytes, reader->problem);
@@ -86,7 +79,7 @@ static int take_compressed(struct reader *reader, uint32_t type, struct cursor b
     int found = compressed_next(&reader->compressed, &bytes);
     if (found <= 0)
       return found < 0 ? damaged(reader, "compressed data does not expand to records") : 0;
-    error = take_record(reader, bytes);
+    error = take_record(reader, bytes, false);
   }
   return error;
 }
@@ -94,14 +87,10 @@ static int take_compressed(struct reader *reader, uint32_t type, struct cursor b
 /* Returns through `ret_trailing` how many bytes follow the record that its size leaves out. */
 static int read_body(struct reader *reader, struct perf_event_header header,
                      uint64_t *ret_trailing) {
-  bool leave = reader->input.seekable && header.type == PERF_RECORD_SAMPLE &&
-               header.size >= LEAVE_IN_FILE_SIZE;
   const uint8_t *bytes;
-  int error = input_peek(&reader->input, leave ? SAMPLE_HEAD_SIZE : header.size, &bytes);
+  int error = input_peek(&reader->input, header.size, &bytes);
   if (error < 0)
     return error;
-  if (leave)
-    return queue_record(reader, bytes, SAMPLE_HEAD_SIZE, header.size);
   struct cursor body = cursor_over(bytes + sizeof header, header.size - sizeof header);
   switch (header.type) {
   case TOOL_RECORD_COMPRESSED:
@@ -115,7 +104,7 @@ static int read_body(struct reader *reader, struct perf_event_header header,
     *ret_trailing = cursor_u64(&body);
     return 0;
   default:
-    return take_record(reader, bytes);
+    return take_record(reader, bytes, reader->input.mapped);
   }
 }
 
@@ -183,7 +172,7 @@ static int explain(const struct reader *reader, int error) {
     return error;
   if (error == -ENODATA)
     return problem_set(reader->problem, -EBADMSG,
-                       "the capture is cut short, inside what begins at byte %" PRIu64,
+                       "the capture is cut short, in the record at byte %" PRIu64,
                        reader->input.position);
   return problem_set(reader->problem, error, "%s", strerror(-error));
 }

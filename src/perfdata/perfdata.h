@@ -21,6 +21,6 @@ bool perfdata_has_magic(int fd);
 
 /* Reads `fd`, a file or a pipe, to its end. -EBADMSG when it is cut, damaged or no capture, and
  * -ENOTSUP for a kind that we cannot read. The problem does not name the file. Whatever had to be
- * left out of a recording is logged. */
+ * left out of a recording is logged. A file that shrinks meanwhile raises SIGBUS. */
 int perfdata_read(int fd, const struct perfdata_options *options, struct recording **ret,
                   struct problem *problem);

@@ -15,7 +15,7 @@ struct delivered {
 
 static int receive(const struct held_record *record, void *context) {
   struct delivered *delivered = context;
-  if (record->bytes)
+  if (record->copied)
     assert_memory_equal(record->bytes, &record->time_ns, sizeof record->time_ns);
   delivered->inversions +=
       record->time_ns < delivered->last_ns ||
@@ -27,8 +27,10 @@ static int receive(const struct held_record *record, void *context) {
 }
 
 static void add(struct order *order, uint64_t time_ns) {
-  struct held_record record = {.time_ns = time_ns, .size = sizeof time_ns};
-  assert_int_equal(order_add(order, record, time_ns % 2 ? &time_ns : NULL), 0);
+  static const uint8_t lasting[sizeof time_ns];
+  struct held_record record = {.time_ns = time_ns, .size = sizeof time_ns, .copied = time_ns % 2};
+  record.bytes = record.copied ? (const uint8_t *)&time_ns : lasting;
+  assert_int_equal(order_add(order, record), 0);
 }
 
 /* Time goes on while perf reads the rings, so rounds overlap. */

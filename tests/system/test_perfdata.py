@@ -1,0 +1,325 @@
+"""`cpustall report` on perf.data: from real hardware, from perf here, and written by the test."""
+import collections
+import gzip
+import itertools
+import json
+import os
+import platform
+import re
+import shutil
+import struct
+import subprocess
+
+import pytest
+
+from harness import captures as c
+from harness.command import cpustall, report_folded, report_json, share
+from harness.paths import recorded
+from harness.pmu_figures import SOURCES, read_rows
+from harness.programs import compile_program
+
+SAMPLES = {
+    "skx-pebs-weight-struct": 14, "snb-callchains": 1768, "rpl-hybrid": 7, "hsw-lost-samples": 191,
+    "pipe-throttled": 228, "pipe-6.12-attr136": 9, "zen4-branch-stack": 8, "pipe-zstd": 8,
+    "newer-perf-plain": 7, "newer-perf-zstd2": 7,
+}
+CLOCK = c.Event()
+CONTEXT_MARKERS = 2**64 - 4095
+BASE = 0x10000000
+FORMS = pytest.mark.parametrize("form", [c.file_form, c.pipe_form])
+
+
+def real(name):
+    return recorded(f"perf/{name}.data")
+
+
+def event_samples(report):
+    return {name: event["samples"] for name, event in report["events"].items()}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(data):
+        (tmp_path / "perf.data").write_bytes(data)
+        return tmp_path / "perf.data"
+    return save
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("name", SAMPLES)
+def test_recorded_capture_gives_its_samples_from_a_file_and_a_pipe(name):
+    report = report_json(real(name))
+    assert report["samples"] == sum(event_samples(report).values()) == SAMPLES[name]
+    piped = report_json("-", input=real(name).read_bytes())
+    assert {**piped, "title": None} == {**report, "title": None}
+    assert cpustall("report", real(name)).stderr == ""
+
+
+def test_skylake_loads():
+    loads = report_json(real("skx-pebs-weight-struct"))["memloads"]
+    assert [loads["all"][figure] for figure in ("samples", "sum", "max")] == [14, 1725, 249]
+    assert {source: loads[source]["samples"] for source in loads} == {
+        "all": 14, "l1": 4, "lfb": 5, "l2": 1, "l3": 4}
+    text = cpustall("report", real("skx-pebs-weight-struct")).stdout
+    assert re.search(r"\b64 cycles", text) and re.search(r"\b10,?009\b", text)
+
+
+def test_events_stay_apart_and_losses_are_counted():
+    report = report_json(real("hsw-lost-samples"))
+    assert event_samples(report) == {
+        "cycles:pp": 97, "instructions:pp": 80, "branch-instructions:pp": 14}
+    assert report["lost"] == 2
+
+
+def place(address, file):
+    """perf and we spell the kernel's files differently, and it shows a module's address whole."""
+    name = os.path.basename(file).strip("[]").removesuffix(".ko").removesuffix(".kallsyms")
+    if name in ("kernel", "unknown", ""):
+        return address, name == "kernel"
+    is_module = file.endswith(".ko") or address >> 63
+    return (address % 4096, name.replace("-", "_")) if is_module else (address, file)
+
+
+def expected_chains():
+    """Each stored chain, leaf first, at the files and offsets that perf resolved it to."""
+    blocks = recorded("expected/snb-callchains.script.txt").read_text().strip().split("\n\n")
+    for row, block in zip(read_rows("expected/snb-callchains.raw-chains.csv"), blocks, strict=True):
+        shown = iter(re.findall(r"^\t *(\w+) \((.*)\)$", block, re.M))
+        stored = [int(word, 16) for word in row["raw_chain_hex"].split()]
+        chain = []
+        for before, address in itertools.pairwise(stored):
+            if address < CONTEXT_MARKERS:
+                offset, file = next(shown)
+                # We put a caller inside its call, one byte before the address that it returns to.
+                chain += [place(int(offset, 16) - (before < CONTEXT_MARKERS), file)] * (address > 0)
+        yield tuple(chain), 1, int(row["period"])
+
+
+def reported_chains(snapshot):
+    ids = []
+    for _, samples, weight, shared, *rest in snapshot["stacks"]:
+        ids = ids[:shared] + rest
+        frames = [snapshot["frames"][number] for number in reversed(ids)]
+        yield (tuple(place(address, snapshot["texts"][file]) for _, file, _, _, address in frames),
+               samples, weight)
+
+
+def totals(chains):
+    counts = collections.Counter()
+    for chain, samples, weight in chains:
+        counts.update({(chain, "samples"): samples, (chain, "weight"): weight})
+    return counts
+
+
+def test_sandy_bridge_chains(tmp_path):
+    cpustall("report", real("snb-callchains"), "--save", tmp_path / "snapshot")
+    snapshot = json.loads(subprocess.check_output(["zstd", "-dc", tmp_path / "snapshot"]))
+    assert totals(reported_chains(snapshot)) == totals(expected_chains())
+
+
+@pytest.fixture(scope="module")
+def program():
+    """A file, its build-id, and where a capture that maps it whole at BASE finds major_part."""
+    path = compile_program("spin_for.c", "-Wl,--build-id=0x" + "ab" * 16)
+    symbols = subprocess.check_output(["nm", path], text=True)
+    return path, b"\xab" * 16, BASE + int(re.search(r"(\w+) t major_part", symbols)[1], 16)
+
+
+def leaves(folded):
+    return {stack[-1] for stack in folded}
+
+
+@FORMS
+@pytest.mark.parametrize("listed, named", [
+    ([(b"\xab" * 16, True)], True), ([(b"\xab" * 16, False)], True),
+    ([(b"\xac" * 16, True)], False), ([], False),
+    ([(b"\xab" * 16, True), (b"\xac" * 16, True)], False),
+], ids=["same", "same from an old perf", "other", "none", "two files at one path"])
+def test_a_foreign_capture_is_named_only_where_build_ids_agree(program, saved, form, listed, named):
+    path, _, address = program
+    table = b"".join(c.build_id(path, identity, sized=sized) for identity, sized in listed)
+    capture = form([CLOCK], [CLOCK.mmap(1, path, BASE, 1 << 20, inode=path.stat().st_ino),
+                             CLOCK.sample(2, address)], {c.BUILD_ID: table})
+    expected = "major_part" if named else f"spin_for+{address - BASE:#x}"
+    assert leaves(report_folded(saved(capture))) == {expected}
+
+
+def test_a_foreign_kernel_is_not_named_from_ours(saved):
+    with open("/proc/kallsyms") as symbols:
+        addresses = {line.split()[2]: int(line.split()[0], 16) for line in symbols}
+    start = addresses.get("_stext")
+    if not start:
+        pytest.skip("the kernel hides its addresses")
+    records = [CLOCK.mmap(0, "[kernel.kallsyms]_stext", start, 1 << 28, start, pid=2**32 - 1,
+                          misc=c.KERNEL), CLOCK.sample(2, addresses["schedule"], misc=c.KERNEL)]
+    ours = c.origin(platform.node())
+    other_id = {c.BUILD_ID: c.build_id("[kernel.kallsyms]", b"\1" * 20, misc=c.KERNEL)}
+    for features, named in (ours, True), ({}, False), (ours | other_id, False):
+        [leaf] = leaves(report_folded(saved(c.file_form([CLOCK], records, features))))
+        assert leaf.startswith("schedule") == named
+
+
+@pytest.mark.parametrize("case", ["unchanged", "other inode", "changed since"])
+def test_a_local_capture_without_build_ids_is_named_from_unchanged_files(program, saved, case):
+    path, _, address = program
+    inode = path.stat().st_ino + (case == "other inode")
+    capture = saved(c.pipe_form([CLOCK], [CLOCK.mmap(1, path, BASE, 1 << 20, inode=inode),
+                                          CLOCK.sample(2, address)], c.origin(platform.node())))
+    if case == "changed since":
+        os.utime(capture, (0, path.stat().st_ctime - 1))
+    assert (leaves(report_folded(capture)) == {"major_part"}) == (case == "unchanged")
+
+
+@pytest.mark.sanitized
+@FORMS
+@pytest.mark.parametrize("packing", [None, 81, 83])
+def test_records_are_put_in_time_order_across_rounds(saved, form, packing):
+    event = c.Event(fields=CLOCK.fields | c.RAW)
+    records = [event.sample(30, BASE, raw=bytes(3000)), event.exec(40, "new"),
+               event.mmap(41, "/absent/new", BASE, 4096), c.ROUND,
+               event.sample(50, BASE), event.exec(10, "old"), event.sample(35, BASE),
+               event.mmap(11, "/absent/old", BASE, 4096), c.ROUND]
+    capture = form([event], c.compressed(records, packing) if packing else records)
+    assert {(stack[0], stack[-1]): count for stack, count in report_folded(saved(capture)).items()
+            } == {("old", "old+0x0"): 2, ("new", "new+0x0"): 1}
+
+
+@FORMS
+@pytest.mark.parametrize("attr_size", [64, 128, 200])
+def test_events_with_layouts_of_their_own(saved, form, attr_size):
+    common = c.IDENTIFIER | c.IP | c.TID | c.TIME
+    faults = c.Event("page-faults", config=2, fields=common | c.ADDR | c.STREAM_ID | c.RAW)
+    loads = c.Event("cpu/mem-loads,ldlat=30/P", c.CORE_PMU, 0x1cd, id=2,
+                    fields=common | c.CPU | c.CALLCHAIN | c.RAW | c.BRANCH_STACK | c.REGS_USER
+                    | c.STACK_USER | c.WEIGHT | c.DATA_SRC)
+    records = [loads.sample(3, BASE, weight=400, source=SOURCES["dram"], raw=b"12345"),
+               c.record(66, c.words(16)) + b"\xff" * 16, c.record(200, b"a later perf's"),
+               faults.sample(4, BASE), loads.lost(5, 6)]
+    report = report_json(saved(form([faults, loads], records, attr_size=attr_size)))
+    assert event_samples(report) == {"page-faults": 1, "memloads": 1}
+    assert (report["memloads"]["dram"]["sum"], report["lost"]) == (400, 6)
+
+
+def test_both_kinds_of_core_add_to_one_event(saved):
+    events = [c.Event(f"{pmu}/cycles/P", c.HARDWARE, kind << 32, id=kind)
+              for pmu, kind in [("cpu_core", 4), ("cpu_atom", 8)]]
+    capture = c.file_form(events, [event.sample(1, BASE) for event in events])
+    assert event_samples(report_json(saved(capture))) == {"cycles:P": 2}
+
+
+def test_stores_and_weightless_loads_stay_out_of_the_histograms(saved):
+    fields = c.IP | c.TID | c.TIME | c.ID | c.WEIGHT_STRUCT | c.DATA_SRC
+    loads = c.Event("cpu/mem-loads,ldlat=30/P", c.CORE_PMU, 0x1cd, fields)
+    stores = c.Event("cpu/mem-stores/P", c.CORE_PMU, 0x2cd, fields, id=2)
+    operations = c.Event("ibs_op//", 11, 0, fields, id=3)
+    store = SOURCES["l1"] ^ 6
+    report = report_json(saved(c.file_form([loads, stores, operations], [
+        loads.sample(1, BASE, weight=90 << 32 | 5, source=SOURCES["l1"]),
+        loads.sample(2, BASE, source=SOURCES["l1"]), stores.sample(3, BASE, weight=7, source=store),
+        operations.sample(4, BASE, weight=300, source=SOURCES["dram"]),
+        operations.sample(5, BASE, source=SOURCES["l1"])])))
+    assert (report["samples"], report["memloads"]["all"]["sum"]) == (5, 390)
+    assert event_samples(report) == {"memloads": 2, "cpu/mem-stores/P": 1, "ibs_op//": 2}
+
+
+def test_perfs_closing_total_of_losses_is_not_counted_again(saved):
+    records = [CLOCK.sample(1, BASE), CLOCK.lost(2, 10), CLOCK.lost_samples(0, 12)]
+    assert report_json(saved(c.file_form([CLOCK], records)))["lost"] == 12
+
+
+def test_a_range_needs_a_capture_that_knows_the_time_of_day(saved):
+    records = [CLOCK.sample(second * 10**9, BASE) for second in range(1, 11)]
+    dated = saved(c.file_form([CLOCK], records, {c.CLOCK_DATA: c.words(1, 1700000000 * 10**9, 0)}))
+    assert report_json(dated, "--since", "@1700000003", "--until", "@1700000006")["samples"] == 4
+    assert "no sample in that range" in cpustall("report", dated, "--since", "1m", status=1).stderr
+    undated = saved(c.file_form([CLOCK], records))
+    assert "--clockid" in cpustall("report", undated, "--since", "1m", status=1).stderr
+
+
+def test_malformed_records_are_left_out_and_said_to_be(saved):
+    records = [CLOCK.sample(1, BASE), c.record(9, c.words(BASE)), c.Event(id=9).sample(2, BASE)]
+    result = cpustall("report", saved(c.file_form([CLOCK, c.Event(id=2)], records)))
+    assert "left out 2 malformed records" in result.stderr
+
+
+def with_word(data, offset, value):
+    return data[:offset] + c.words(value) + data[offset + 8:]
+
+
+WHOLE = c.file_form([CLOCK], [CLOCK.sample(1, BASE)])
+REFUSED = {
+    "it is empty": b"",
+    "too short": b"PERF",
+    "neither a perf.data capture nor a snapshot": b"\x7fELF" + bytes(200),
+    "gzip": gzip.compress(WHOLE),
+    "other byte order": b"2ELIFREP" + WHOLE[8:],
+    "first format": b"PERFFILE" + WHOLE[8:],
+    "perf record was killed": with_word(WHOLE, 48, 0),
+    "damaged in its list of events": with_word(WHOLE, 16, 0),
+    "damaged in its records": with_word(WHOLE, 48, 2**64 - 1),
+    "damaged in its table of build-ids": c.file_form([CLOCK], [c.ROUND], {c.BUILD_ID: bytes(20)}),
+    "perf stat record": c.file_form([CLOCK], [c.ROUND], {c.STAT: b""}),
+    "--threads": c.file_form([CLOCK], [c.ROUND], {c.DIR_FORMAT: c.words(1)}),
+    "impossible size": c.file_form([CLOCK], [struct.pack("IHH", 9, 0, 0)]),
+    "does not expand": c.pipe_form([CLOCK], [c.record(81, b"not zstd")]),
+    "longer than its record": c.pipe_form([CLOCK], [c.record(83, c.words(99, 0))]),
+    "before it describes any event": b"PERFILE2" + c.words(16),
+}
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("cause", REFUSED)
+def test_a_file_that_cannot_be_read_gets_its_cause(saved, cause):
+    path = saved(REFUSED[cause])
+    result = cpustall("report", path, status=1)
+    assert result.stderr.startswith(f"cpustall: {path}: ") and cause in result.stderr
+    assert result.stdout == ""
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("name", ["newer-perf-zstd2", "pipe-6.12-attr136"])
+def test_a_cut_capture_is_called_so_wherever_the_cut_is(saved, name):
+    whole = real(name).read_bytes()
+    for size in 12, 61, 301, 1001, 1501, 9001, len(whole) - 1:
+        assert "cut short" in cpustall("report", saved(whole[:size]), status=1).stderr
+        assert "cut short" in cpustall("report", "-", input=whole[:size], status=1).stderr
+
+
+def perf(*arguments, **options):
+    return subprocess.run(["perf", *map(str, arguments)], check=True, capture_output=True,
+                          **options).stdout
+
+
+def perf_record(output, program, *options):
+    return perf("record", "-N", "--no-bpf-event", "-e", "cpu-clock", "-c", 250000, "-o", output,
+                *options, "--", program, 250)
+
+
+@pytest.mark.parametrize("options", [
+    pytest.param("--call-graph dwarf,2048", marks=pytest.mark.sanitized), "--call-graph fp",
+    "--call-graph dwarf,2048 -z", "--call-graph dwarf,2048 --buildid-mmap",
+    "--call-graph dwarf,2048 piped", "--call-graph dwarf,2048 -z piped"])
+def test_a_capture_made_here_has_perfs_samples_and_the_true_stacks(tmp_path, options):
+    flags = ["-fno-omit-frame-pointer"] if "fp" in options else []
+    program, path = compile_program("spin_for.c", *flags), tmp_path / "perf.data"
+    if "piped" in options:
+        path.write_bytes(perf_record("-", program, *options.split()[:-1]))
+        folded = report_folded("-", input=path.read_bytes())
+    else:
+        perf_record(path, program, *options.split())
+        folded = report_folded(path)
+    listed = perf("script", "-i", path, "-G", "-F", "event")
+    assert sum(folded.values()) == listed.count(b"cpu-clock")
+    assert share(folded, "main", "descend", "work", "major_part") == pytest.approx(0.75, abs=0.1)
+    assert share(folded, "main", "descend", "work", "minor_part") == pytest.approx(0.25, abs=0.1)
+    assert share(folded, "spin_for") > 0.9
+
+
+@pytest.mark.parametrize("options", [[], ["-z"]])
+def test_a_program_rebuilt_since_the_capture_gives_no_names(tmp_path, options):
+    program = shutil.copy(compile_program("spin_for.c"), tmp_path)
+    perf_record(tmp_path / "perf.data", program, *options)
+    assert share(report_folded(tmp_path / "perf.data"), "major_part") > 0.5
+    shutil.copy(compile_program("spin_for.c", "-Dmajor_part=impostor"), program)
+    names = leaves(report_folded(tmp_path / "perf.data"))
+    assert not names & {"major_part", "impostor", "minor_part"}
