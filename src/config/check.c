@@ -36,6 +36,7 @@ struct inclusion {
   struct place place;
   const char *filter; /* or NULL */
   unsigned depth;
+  bool in_directory;
 };
 
 static int check_path(struct check *check, const char *path, const struct inclusion *inclusion);
@@ -137,7 +138,7 @@ static int check_setting(struct check *check, const char *file, struct setting *
   bool ours = strcasecmp(value, "cpustall") == 0;
   if (setting_is(setting, "Include"))
     return follow_include(check, setting,
-                          (struct inclusion){{file, setting->line}, NULL, depth + 1});
+                          (struct inclusion){.place = {file, setting->line}, .depth = depth + 1});
   if (ours && setting_is(setting, "Plugin"))
     return check_block(check, file, setting);
   if (ours && setting_is(setting, "LoadPlugin"))
@@ -176,8 +177,8 @@ static int by_name(const struct dirent **a, const struct dirent **b) {
   return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-static int check_directory(struct check *check, const char *path,
-                           const struct inclusion *inclusion) {
+static int check_directory(struct check *check, const char *path, struct inclusion inclusion) {
+  inclusion.in_directory = true;
   CLEANUP_FREE struct dirent **entries = NULL;
   int count = scandir(path, &entries, is_visible, by_name);
   int error = count < 0 ? -errno : 0;
@@ -188,7 +189,7 @@ static int check_directory(struct check *check, const char *path,
     if (error == 0 && asprintf(&child, "%s/%s", path, entries[i]->d_name) < 0)
       error = -ENOMEM;
     if (error == 0) {
-      error = check_path(check, child, inclusion);
+      error = check_path(check, child, &inclusion);
       free(child);
     }
     free(entries[i]);
@@ -207,12 +208,17 @@ static int check_path(struct check *check, const char *path, const struct inclus
     return warn(check, inclusion->place, "cannot include %s: %s", path, strerror(errno));
   }
   if (S_ISDIR(status.st_mode))
-    return check_directory(check, path, inclusion);
+    return check_directory(check, path, *inclusion);
   if (!S_ISREG(status.st_mode))
     return warn(check, inclusion->place, "collectd skips %s, which is not a regular file", path);
-  if (inclusion->filter && fnmatch(inclusion->filter, basename(path), 0) != 0)
+  if (!inclusion->filter || fnmatch(inclusion->filter, basename(path), 0) == 0)
+    return check_file(check, path, inclusion->depth);
+  if (inclusion->in_directory)
     return 0;
-  return check_file(check, path, inclusion->depth);
+  return problem_set(check->problem, -EINVAL,
+                     "%s:%u: collectd fails on %s, which Include names and Filter refuses; include "
+                     "its directory instead",
+                     inclusion->place.file, inclusion->place.line, path);
 }
 
 int config_check_file(const char *path, struct options *options, struct config_findings *ret,
@@ -221,7 +227,7 @@ int config_check_file(const char *path, struct options *options, struct config_f
   struct check check = {.options = options, .findings = ret, .problem = problem};
   struct stat status;
   int error = stat(path, &status) == 0 && S_ISDIR(status.st_mode)
-                  ? check_directory(&check, path, &(struct inclusion){.place = {path, 0}})
+                  ? check_directory(&check, path, (struct inclusion){.place = {path, 0}})
                   : check_file(&check, path, 0);
   return error == -ENOMEM ? problem_set(problem, error, "%s: out of memory", path) : error;
 }

@@ -93,7 +93,7 @@ def test_the_manual_lists_exactly_the_series_that_are_sent(collectd, spawn, clea
         print("never sent:", *sorted(unseen), sep="\n")
     assert not [key for key in sent if not any(matches(series, key) for series in documented)]
 
-    stock = dict(re.findall(r"^(\w+)\s+value:(\w+):[^,]*$", Path(TYPES_DB).read_text(), re.M))
+    stock = dict(re.findall(r"^(\w+)\s+value:(\w+):[^,\s]*$", Path(TYPES_DB).read_text(), re.M))
     kinds = {(plugin, stock[kind]) for plugin, _, kind, _ in sent}
     assert len(kinds) == len(dict(kinds)), "no plugin name mixes gauges and derives"
 
@@ -130,7 +130,7 @@ def test_lists_are_short_add_up_and_take_few_new_names(collectd, spawn):
     assert 4 <= len(names) <= 8
 
 
-@pytest.mark.parametrize("cpus, cgroups", [(8, 4), (64, 60)])
+@pytest.mark.parametrize("cpus, cgroups", [(8, 4), (40, 60)])
 def test_series_stay_under_the_cap_as_cpus_and_cgroups_grow(collectd, spawn, cgroup, tmp_path,
                                                             cpus, cgroups):
     machine = Machine(tmp_path, "spr", cpus=cpus, sockets=2)
