@@ -68,7 +68,7 @@ def test_a_mistake_stops_collectd_with_key_value_and_what_is_accepted(tmp_path, 
 SYNTAX = {
     "CRLF": (True, ours('maxseries " 50 " # why\r\nREPORTBYCPU On\r').replace(">\n", ">\r\n")),
     "byte order mark": (True, "\ufeff" + ours("MaxSeries 5")),
-    "continued line": (True, ours('Target \\\n "pid" \\\r\n 1')),
+    "continued line": (True, ours('Target \\\n "pid" \\\r\n 4194304')),
     "continued string": (True, ours('MaxSeries "1\\\n    0"')),
     "continued string with CRLF": (False, ours('MaxSeries "1\\\r\n    0"')),
     "escapes": (True, ours('MaxSeries "\\1\\0"\nCgroup "a\\"#b"')),

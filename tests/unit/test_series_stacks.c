@@ -9,8 +9,8 @@ UNIT_TEST(shares_are_by_weight_and_by_name) {
   FIXTURE(fixture);
   ADD_STACK(&fixture, "db;main;walk;walk;walk", 10, .address = 1);
   ADD_STACK(&fixture, "db;main;walk;walk;walk", 10, .address = 2, .task = "t");
-  ADD_STACK(&fixture, "db;main;walk;copy", 10, 3);
   ADD_STACK(&fixture, "web;main;copy", 40);
+  ADD_STACK(&fixture, "db;main;walk;copy", 10, 3);
   ADD_STACK(&fixture, "db;main", 5, .cut = true);
   ADD_STACK(&fixture, "db", 5); /* as one that the profile had no room for */
   end_interval(&fixture);

@@ -13,11 +13,15 @@ struct stack_key {
   uint32_t functions[PROFILE_DEPTH_MAX];
 };
 
-/* What is remembered of a function's name, so that most frames need no hashing. */
-struct function_memo {
-  uint32_t process;
-  uint32_t place;      /* index + 1 of this function in that process, or 0 */
-  uint32_t last_stack; /* index + 1 of the last stack that counted it */
+enum verdict { UNASKED, INSIDE, OUTSIDE };
+
+/* Notes on each text of the profile, so that no frame needs a hash or a string comparison. The
+ * links are indexes + 1, with 0 for none. */
+struct memo {
+  enum verdict verdict; /* as a cgroup */
+  uint32_t first_stack; /* as a process */
+  uint32_t place;       /* as a function: its latest entry */
+  uint32_t last_stack;  /* as a function: the last stack that counted it */
 };
 
 static void tally_add(struct tally *into, struct tally tally) {
@@ -26,10 +30,14 @@ static void tally_add(struct tally *into, struct tally tally) {
 }
 
 static bool passes(const struct profile *profile, const struct ranking_filter *filter,
-                   const struct stack_labels *labels) {
-  return labels->event == filter->event &&
-         (!filter->cgroup ||
-          cgroup_contains(filter->cgroup, profile_text(profile, labels->cgroup))) &&
+                   const struct stack_labels *labels, struct memo *memos) {
+  enum verdict *verdict = &memos[labels->cgroup].verdict;
+  if (*verdict == UNASKED)
+    *verdict =
+        !filter->cgroup || cgroup_contains(filter->cgroup, profile_text(profile, labels->cgroup))
+            ? INSIDE
+            : OUTSIDE;
+  return labels->event == filter->event && *verdict == INSIDE &&
          (!filter->task || strcmp(filter->task, profile_text(profile, labels->task)) == 0);
 }
 
@@ -51,10 +59,10 @@ static int merge_stack(struct ranking *ranking, const struct profile *profile,
 }
 
 static int list_stacks(struct ranking *ranking, const struct profile *profile,
-                       const struct ranking_filter *filter) {
+                       const struct ranking_filter *filter, struct memo *memos) {
   for (uint32_t id = 0; id < profile->stacks.count; id++) {
     struct profile_stack stack = profile_stack_at(profile, id);
-    if (passes(profile, filter, &stack.labels) && merge_stack(ranking, profile, &stack) < 0)
+    if (passes(profile, filter, &stack.labels, memos) && merge_stack(ranking, profile, &stack) < 0)
       return -ENOMEM;
   }
   if (!ranking->stack_keys.count)
@@ -76,44 +84,44 @@ static int list_stacks(struct ranking *ranking, const struct profile *profile,
   return 0;
 }
 
-/* Points `memo` at the entry for a function of a process, adding one if need be. */
-static int place_function(struct ranking *ranking, struct intern *places, uint32_t process,
-                          uint32_t function, struct function_memo *memo) {
-  uint32_t key[] = {process, function}, index;
-  int added = intern_add(places, key, sizeof key, &index);
-  if (added < 0 || array_reserve(&ranking->functions, &ranking->function_capacity, places->count,
-                                 sizeof *ranking->functions) < 0)
+/* One process's stacks come in a row, so a function's latest entry is the only one it can reuse. */
+static int count_functions(struct ranking *ranking, uint32_t link, struct memo *memos) {
+  const struct ranked_stack *stack = &ranking->stacks[link - 1];
+  if (array_reserve(&ranking->functions, &ranking->function_capacity,
+                    ranking->function_count + stack->depth, sizeof *ranking->functions) < 0)
     return -ENOMEM;
-  if (added)
-    ranking->functions[ranking->function_count++] =
-        (struct ranked_function){.process = process, .function = function};
-  memo->process = process;
-  memo->place = index + 1;
+  for (size_t level = 0; level < stack->depth; level++) {
+    struct memo *memo = &memos[stack->functions[level]];
+    if (memo->last_stack == link)
+      continue;
+    memo->last_stack = link;
+    if (!memo->place || ranking->functions[memo->place - 1].process != stack->process) {
+      ranking->functions[ranking->function_count++] =
+          (struct ranked_function){.process = stack->process, .function = stack->functions[level]};
+      memo->place = (uint32_t)ranking->function_count;
+    }
+    struct ranked_function *function = &ranking->functions[memo->place - 1];
+    tally_add(&function->total, stack->tally);
+    if (level == 0)
+      tally_add(&function->self, stack->tally);
+  }
   return 0;
 }
 
-static int list_functions(struct ranking *ranking, const struct profile *profile) {
-  CLEANUP_FREE struct function_memo *memos = calloc(profile->texts.count, sizeof *memos);
-  if (!memos)
+static int list_functions(struct ranking *ranking, struct memo *memos) {
+  CLEANUP_FREE uint32_t *next = calloc(ranking->stack_count + 1, sizeof *next);
+  if (!next)
     return -ENOMEM;
-  __attribute__((cleanup(intern_deinit))) struct intern places;
-  intern_init(&places, 0, SIZE_MAX);
-  for (uint32_t index = 0; index < ranking->stack_count; index++) {
-    const struct ranked_stack *stack = &ranking->stacks[index];
-    for (size_t level = 0; level < stack->depth; level++) {
-      struct function_memo *memo = &memos[stack->functions[level]];
-      if (memo->last_stack == index + 1)
-        continue;
-      memo->last_stack = index + 1;
-      if ((!memo->place || memo->process != stack->process) &&
-          place_function(ranking, &places, stack->process, stack->functions[level], memo) < 0)
-        return -ENOMEM;
-      struct ranked_function *function = &ranking->functions[memo->place - 1];
-      tally_add(&function->total, stack->tally);
-      if (level == 0)
-        tally_add(&function->self, stack->tally);
-    }
+  for (uint32_t link = (uint32_t)ranking->stack_count; link; link--) {
+    uint32_t *first = &memos[ranking->stacks[link - 1].process].first_stack;
+    next[link] = *first;
+    *first = link;
   }
+  for (size_t i = 0; i < ranking->stack_count; i++)
+    for (uint32_t *link = &memos[ranking->stacks[i].process].first_stack; *link;
+         *link = next[*link])
+      if (count_functions(ranking, *link, memos) < 0)
+        return -ENOMEM;
   return 0;
 }
 
@@ -122,8 +130,9 @@ int ranking_init(struct ranking *ranking, const struct profile *profile,
   *ranking = (struct ranking){0};
   /* The profile's own cap bounds these tables: they hold no more than its stacks do. */
   intern_init(&ranking->stack_keys, sizeof(struct tally), SIZE_MAX);
-  if (list_stacks(ranking, profile, filter) < 0 ||
-      (ranking->stack_count && list_functions(ranking, profile) < 0)) {
+  CLEANUP_FREE struct memo *memos = calloc(profile->texts.count, sizeof *memos);
+  if (!memos || list_stacks(ranking, profile, filter, memos) < 0 ||
+      list_functions(ranking, memos) < 0) {
     ranking_deinit(ranking);
     return -ENOMEM;
   }

@@ -42,7 +42,7 @@ struct ranking {
   struct intern stack_keys;
 };
 
-/* Leaves both lists in order of first appearance. On -ENOMEM there is nothing to release. */
+/* Leaves both lists unsorted. On -ENOMEM there is nothing to release. */
 int ranking_init(struct ranking *ranking, const struct profile *profile,
                  const struct ranking_filter *filter);
 void ranking_deinit(struct ranking *ranking);
