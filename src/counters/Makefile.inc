@@ -71,6 +71,7 @@ MODELS = \
 	conf/models/zen4.json \
 	conf/models/zen5.json \
 	conf/models/intel-core.json \
+	conf/models/intel-e-core.json \
 	conf/models/intel.json \
 	conf/models/generic.json \
 	conf/models/software.json
@@ -86,3 +87,9 @@ EXTRA_DIST += src/counters/embed-models
 src/counters/builtin_models.c: src/counters/embed-models $(MODELS) Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 		(cd $(srcdir) && $(SHELL) src/counters/embed-models $(MODELS)) >$@.tmp && mv $@.tmp $@
+
+UNIT_TESTS += \
+	tests/unit/test_counts \
+	tests/unit/test_formula
+
+check_PROGRAMS += tests/unit/encode_events

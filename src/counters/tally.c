@@ -58,6 +58,7 @@ void tally_add(struct tally *tally, const struct site *site) {
   tally->known_busy_ns += isnan(site->busy_ns) ? 0 : site->busy_ns;
   for (size_t i = 0; i < tally->plan->group_count; i++) {
     const struct site_group *member = &site->groups[i];
+    tally->has_unit[tally->plan->groups[i].unit] |= member->state != SITE_UNUSED;
     tally->groups[i].sites += member->state != SITE_UNUSED;
     if (member->state == SITE_READ) {
       add_change(tally, i, member);
@@ -82,7 +83,7 @@ static double evaluate(const struct tally *tally, const struct plan_node *node) 
   return formula_evaluate(&node->formula, operands);
 }
 
-void tally_finish(struct tally *tally, enum target_kind kind) {
+void tally_finish(struct tally *tally, bool whole_cpus) {
   for (size_t i = 0; i < tally->plan->node_count; i++) {
     const struct plan_node *node = &tally->plan->nodes[i];
     tally->values[i] = node->is_counter
@@ -90,7 +91,7 @@ void tally_finish(struct tally *tally, enum target_kind kind) {
                            : evaluate(tally, node);
   }
   double cpu_time_ns = tally_total(tally, QUANTITY_CPU_TIME);
-  if (kind != TARGET_HOST)
+  if (!whole_cpus)
     tally->busy_ns = tally->known_busy_ns = cpu_time_ns;
   /* On a whole CPU that clock runs while it idles too, and so times the interval as each CPU's
    * counters saw it, however long it took to read them all. */
@@ -98,15 +99,8 @@ void tally_finish(struct tally *tally, enum target_kind kind) {
     tally->elapsed_ns = cpu_time_ns / tally->sites;
 }
 
-bool tally_has_unit(const struct tally *tally, int unit) {
-  for (size_t i = 0; i < tally->plan->group_count; i++)
-    if (tally->plan->groups[i].unit == unit && tally->groups[i].sites)
-      return true;
-  return false;
-}
-
 bool tally_has(const struct tally *tally, int unit, enum quantity quantity) {
-  return tally->plan->quantities[unit][quantity] != NO_NODE && tally_has_unit(tally, unit);
+  return tally->plan->quantities[unit][quantity] != NO_NODE && tally->has_unit[unit];
 }
 
 double tally_value(const struct tally *tally, int unit, enum quantity quantity) {
@@ -118,7 +112,7 @@ double tally_sum(const struct tally *tally, const int nodes[UNIT_COUNT]) {
   double sum = 0;
   bool any = false;
   for (int unit = 0; unit < UNIT_COUNT; unit++) {
-    if (nodes[unit] != NO_NODE && tally_has_unit(tally, unit)) {
+    if (nodes[unit] != NO_NODE && tally->has_unit[unit]) {
       sum += tally->values[nodes[unit]];
       any = true;
     }

@@ -16,6 +16,7 @@ struct tally {
   struct tally_group *groups;
   double *values; /* by node; NAN when unknown */
   unsigned sites;
+  bool has_unit[UNIT_COUNT]; /* whether the scope has any core of that kind */
   double elapsed_ns;
   double busy_ns;       /* by the scheduler's accounts; NAN when unknown */
   double known_busy_ns; /* the same for the sites where it is known */
@@ -27,10 +28,9 @@ void tally_deinit(struct tally *tally);
 
 void tally_begin(struct tally *tally, double elapsed_ns);
 void tally_add(struct tally *tally, const struct site *site);
-void tally_finish(struct tally *tally, enum target_kind kind);
+/* `whole_cpus` is as in watch_has_whole_cpus. */
+void tally_finish(struct tally *tally, bool whole_cpus);
 
-/* Whether the scope has any core of that unit. */
-bool tally_has_unit(const struct tally *tally, int unit);
 /* Whether the unit is in the scope and its model has the quantity. */
 bool tally_has(const struct tally *tally, int unit, enum quantity quantity);
 double tally_value(const struct tally *tally, int unit, enum quantity quantity);

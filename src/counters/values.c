@@ -41,10 +41,11 @@ static void add_builtin(const struct writer *writer, enum counter_family family,
 }
 
 /* Reference cycles tick at the TSC's rate whenever the CPU is not halted. */
-static double busy_cpus(const struct writer *writer, double ref_cycles) {
+static double busy_cpus(const struct writer *writer, double ref_cycles, double share_of_scope) {
   const struct tally *tally = writer->tally;
   bool from_pmu = !isnan(ref_cycles) && writer->tsc_hz > 0 && !tally->user_only;
-  return (from_pmu ? ref_cycles / writer->tsc_hz * NS_PER_S : tally->busy_ns) / tally->elapsed_ns;
+  return (from_pmu ? ref_cycles / writer->tsc_hz * NS_PER_S : tally->busy_ns * share_of_scope) /
+         tally->elapsed_ns;
 }
 
 static void add_unit_slots(const struct writer *writer, int unit, struct breakdown *breakdown) {
@@ -63,9 +64,12 @@ static void add_unit_slots(const struct writer *writer, int unit, struct breakdo
   breakdown->slots += slots;
   for (enum quantity part = QUANTITY_LEVEL_1; part < QUANTITY_CAUSES; part++)
     breakdown->parts[part] += slots * shares[part] / sum;
+  double of_cycles =
+      tally_value(tally, unit, QUANTITY_CYCLES) / tally_total(tally, QUANTITY_CYCLES);
   breakdown->frontend_stalled_cpus +=
       shares[QUANTITY_FRONTEND_BOUND] / sum *
-      busy_cpus(writer, tally_value(tally, unit, QUANTITY_REF_CYCLES));
+      busy_cpus(writer, tally_value(tally, unit, QUANTITY_REF_CYCLES),
+                isnan(of_cycles) ? 1 : of_cycles);
 }
 
 static bool any_unit_has(const struct tally *tally, enum quantity quantity) {
@@ -138,8 +142,11 @@ static void add_counts_and_rates(const struct writer *writer) {
                   tally_total(tally, quantity));
   double cycles = tally_total(tally, QUANTITY_CYCLES);
   double ref_cycles = tally_total(tally, QUANTITY_REF_CYCLES);
+  for (int unit = 0; unit < PMUS_MAX; unit++)
+    if (tally->has_unit[unit] && !tally_has(tally, unit, QUANTITY_REF_CYCLES))
+      ref_cycles = NAN;
   add_builtin(writer, COUNTER_METRIC, "ipc", tally_total(tally, QUANTITY_INSTRUCTIONS) / cycles);
-  add_builtin(writer, COUNTER_METRIC, "busy_cpus", busy_cpus(writer, ref_cycles));
+  add_builtin(writer, COUNTER_METRIC, "busy_cpus", busy_cpus(writer, ref_cycles, 1));
   if (writer->detailed && writer->tsc_hz > 0)
     add_builtin(writer, COUNTER_METRIC, "ghz", cycles / ref_cycles * writer->tsc_hz / 1e9);
 }

@@ -48,9 +48,13 @@ void verdict_stop(struct verdict *verdict, const struct diagnosis *why) {
   note(&verdict->topdown, why);
 }
 
-void verdict_note_troubles(struct verdict *verdict, const struct troubles *troubles) {
-  if (troubles->any)
-    note(&verdict->counters, &troubles->first);
+void verdict_note_troubles(struct verdict *verdict, struct troubles *troubles) {
+  if (!troubles->any)
+    return;
+  if (verdict->counters.state != SIGNAL_WORKING && !troubles->logged)
+    troubles_log(&troubles->first);
+  troubles->logged = true;
+  note(&verdict->counters, &troubles->first);
 }
 
 static bool feeds_level_1(const struct plan *plan, size_t group) {
@@ -79,7 +83,18 @@ static void explain_refusal(const struct watch *watch, size_t index, size_t desc
                          plan_group_name(group));
 }
 
-void verdict_note_refusals(struct verdict *verdict, const struct watch *watch,
+/* A refusal of the event itself, which the reason for another would not explain. */
+static void log_if_hidden(const struct verdict *verdict, struct refusal *refusal,
+                          const struct diagnosis *why) {
+  bool is_particular =
+      refusal->error == -EINVAL || refusal->error == -ENOENT || refusal->error == -EOPNOTSUPP;
+  if (is_particular && verdict->counters.state != SIGNAL_WORKING &&
+      refusal->error != refusal->logged_error)
+    troubles_log(why);
+  refusal->logged_error = refusal->error;
+}
+
+void verdict_note_refusals(struct verdict *verdict, struct watch *watch,
                            size_t descriptors_needed) {
   for (size_t i = 0; i < watch->plan->group_count; i++) {
     int error = watch->refusals[i].error;
@@ -88,6 +103,8 @@ void verdict_note_refusals(struct verdict *verdict, const struct watch *watch,
     if (error == 0 || (error == -ENODEV && watch->refusals[i].sites < watch->site_count))
       continue;
     explain_refusal(watch, i, descriptors_needed, &why);
+    if (watch->plan->groups[i].is_users)
+      log_if_hidden(verdict, &watch->refusals[i], &why);
     /* Without the PMU's events the kernel's own are still counted. */
     if (why.state == SIGNAL_BROKEN || watch->plan->groups[i].unit == UNIT_SOFTWARE) {
       verdict->refusal = verdict->counters.state == SIGNAL_WORKING ? error : verdict->refusal;

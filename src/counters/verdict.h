@@ -14,9 +14,8 @@ struct verdict verdict_begin(const struct plan *plan, const struct catalog *cata
 
 /* A fault that stops everything. */
 void verdict_stop(struct verdict *verdict, const struct diagnosis *why);
-void verdict_note_troubles(struct verdict *verdict, const struct troubles *troubles);
-void verdict_note_refusals(struct verdict *verdict, const struct watch *watch,
-                           size_t descriptors_needed);
+void verdict_note_troubles(struct verdict *verdict, struct troubles *troubles);
+void verdict_note_refusals(struct verdict *verdict, struct watch *watch, size_t descriptors_needed);
 /* These two take the whole target's interval. */
 void verdict_note_starvation(struct verdict *verdict, const struct tally *tally);
 void verdict_note_doubt(struct verdict *verdict, const struct doubt *doubt);

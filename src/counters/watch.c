@@ -10,6 +10,7 @@
 /* After this many refusals in one update, a group is not tried on the remaining sites. */
 #define REFUSALS_MAX 4
 #define LISTING_TRIES 3
+#define ROOT_CGROUP_ID 1
 
 int watch_create(const struct plan *plan, const struct catalog *catalog,
                  const struct target *target, struct watch **ret) {
@@ -49,6 +50,11 @@ void watch_destroy(struct watch *watch) {
   free(watch);
 }
 
+bool watch_has_whole_cpus(const struct watch *watch) {
+  return watch->target.kind == TARGET_HOST ||
+         (watch->target.kind == TARGET_CGROUP && watch->identity == ROOT_CGROUP_ID);
+}
+
 /* A thread's group for one kind of core stays enabled while the thread runs on another kind, where
  * there is nothing for it to count. Each PMU's first group tells how the time was divided. */
 static void discount_other_cores(const struct watch *watch, struct site *site) {
@@ -86,7 +92,7 @@ bool watch_read(struct watch *watch) {
   uint64_t now_ns = clock_monotonic_ns();
   watch->elapsed_ns = (double)(now_ns - watch->since_ns);
   watch->since_ns = now_ns;
-  if (watch->target.kind == TARGET_HOST)
+  if (watch_has_whole_cpus(watch))
     cpu_times_read(&watch->times);
   size_t measured = 0;
   for (size_t i = 0; i < watch->site_count; i++)
@@ -133,14 +139,14 @@ static void open_group(struct watch *watch, size_t index, struct site *site, int
   if (is_thread && error == -ESRCH)
     member->wanted = false;
   else if (error < 0)
-    *refusal = (struct refusal){error, node, refusal->sites + 1};
+    *refusal = (struct refusal){error, node, refusal->sites + 1, refusal->logged_error};
 }
 
 /* Group by group, so that when descriptors run out the first groups are whole. */
 static void open_groups(struct watch *watch, int cgroup_fd) {
   watch->descriptors_needed = 0;
   for (size_t index = 0; index < watch->plan->group_count; index++) {
-    watch->refusals[index] = (struct refusal){0};
+    watch->refusals[index] = (struct refusal){.logged_error = watch->refusals[index].logged_error};
     for (size_t i = 0; i < watch->site_count; i++) {
       open_group(watch, index, watch->sites[i], cgroup_fd);
       if (watch->sites[i]->groups[index].wanted)

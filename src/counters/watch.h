@@ -24,7 +24,7 @@ struct site_group {
 struct site {
   int id, socket;
   bool measured;                 /* in the last interval */
-  double busy_ns, busy_since_ns; /* the host's CPUs only; NAN when unknown */
+  double busy_ns, busy_since_ns; /* whole CPUs only; NAN when unknown */
   struct site_group groups[];    /* as in the plan */
 };
 
@@ -33,6 +33,7 @@ struct refusal {
   int error; /* 0 when it did not */
   int node;
   unsigned sites;
+  int logged_error;
 };
 
 struct watch {
@@ -53,6 +54,9 @@ struct watch {
 int watch_create(const struct plan *plan, const struct catalog *catalog,
                  const struct target *target, struct watch **ret);
 void watch_destroy(struct watch *watch);
+
+/* Whether the idle task is counted too, as for the host and the root cgroup. */
+bool watch_has_whole_cpus(const struct watch *watch);
 
 /* Ends an interval. Returns whether any site was measured in it. */
 bool watch_read(struct watch *watch);

@@ -1,0 +1,235 @@
+/* The arithmetic from readings to values, on a Sapphire Rapids guest that is only described. */
+#include "unit.h"
+
+#include "counters/libpfm.h"
+#include "counters/values.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define SECOND_NS 1e9
+
+static struct catalog *catalog;
+static struct plan plan;
+static struct tally tally;
+static struct sheet sheet;
+
+static int set_up(__attribute__((unused)) void **state) {
+  static const struct counter_options options = {.enable = true};
+  const struct cpu_id cpu = {.signature = "GenuineIntel-6-8F-8", .is_x86 = true};
+  char devices[] = "/tmp/cpustall-pmus-XXXXXX", folder[64], type[64];
+  assert_non_null(mkdtemp(devices));
+  snprintf(folder, sizeof folder, "%s/cpu", devices);
+  snprintf(type, sizeof type, "%s/cpu/type", devices);
+  assert_int_equal(mkdir(folder, 0700), 0);
+  FILE *file = fopen(type, "w");
+  assert_true(file && fputs("4\n", file) >= 0 && fclose(file) == 0);
+  assert_int_equal(catalog_create_for(&options, &cpu, devices, &catalog), 0);
+  assert_true(remove(type) == 0 && remove(folder) == 0 && remove(devices) == 0);
+  assert_int_equal(
+      plan_init(&plan, &(struct plan_request){.catalog = catalog, .options = &options}), 0);
+  return tally_init(&tally, &plan);
+}
+
+static int tear_down(__attribute__((unused)) void **state) {
+  sheet_deinit(&sheet);
+  tally_deinit(&tally);
+  plan_deinit(&plan);
+  catalog_destroy(catalog);
+  return 0;
+}
+
+static double uniform(uint64_t *seed) {
+  return (double)(unit_random(seed) >> 11) / 0x1p53;
+}
+
+struct load {
+  double slots, frontend, backend, retiring; /* the last three are shares */
+  double running;                            /* a share of the interval */
+};
+
+static double true_count(const char *event, const struct load *load) {
+  const struct {
+    const char *name;
+    double of_slots;
+  } events[] = {{"TOPDOWN.SLOTS_P", 1},
+                {"IDQ_UOPS_NOT_DELIVERED.CORE", load->frontend},
+                {"TOPDOWN.BACKEND_BOUND_SLOTS", load->backend},
+                {"TOPDOWN.MEMORY_BOUND_SLOTS", 0.3},
+                {"UOPS_RETIRED.SLOTS", load->retiring},
+                {"cycles", 1.0 / 6},
+                {"instructions", 0.2}};
+  for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
+    if (strcmp(events[i].name, event) == 0)
+      return events[i].of_slots * load->slots;
+  return 0;
+}
+
+static struct doubt report(const struct load *loads, size_t count) {
+  CLEANUP_FREE struct site *site =
+      calloc(1, sizeof *site + plan.group_count * sizeof *site->groups);
+  tally_begin(&tally, SECOND_NS);
+  for (const struct load *load = loads; load < loads + count; load++) {
+    for (size_t i = 0; i < plan.group_count; i++) {
+      struct site_group *member = &site->groups[i];
+      member->state = SITE_READ;
+      member->change.enabled_ns = SECOND_NS;
+      member->change.running_ns = SECOND_NS * load->running;
+      for (size_t j = 0; j < plan.groups[i].count; j++)
+        member->change.counts[j] =
+            load->running * true_count(plan.nodes[plan.groups[i].counters[j]].name, load);
+    }
+    tally_add(&tally, site);
+  }
+  tally_finish(&tally, true);
+  sheet_begin(&sheet);
+  return values_add(&sheet, &(struct scope){0}, &tally, 0);
+}
+
+static double value_of(const char *name) {
+  for (size_t i = 0; i < sheet.count; i++)
+    if (strcmp(sheet.values[i].name, name) == 0)
+      return sheet.values[i].value;
+  return NAN;
+}
+
+static void assert_near(double value, double expected) {
+  if (!(fabs(value - expected) <= 1e-6 * fabs(expected) + 1e-9))
+    fail_msg("%.12g is not %.12g", value, expected);
+}
+
+UNIT_TEST(each_interval_is_scaled_by_its_own_times) {
+  uint64_t seed = 1;
+  struct reading before = {.count = 1, .values = {UINT64_MAX - 5000000000}};
+  for (int i = 0; i < 100000; i++) {
+    uint64_t enabled = 1000000 + unit_random(&seed) % 10000000000, rate = unit_random(&seed) % 20;
+    uint64_t running = enabled / 50 + unit_random(&seed) % (enabled - enabled / 50 + 1);
+    struct reading now = {1,
+                          before.enabled_ns + enabled,
+                          before.running_ns + running,
+                          {before.values[0] + running * rate}};
+    struct change change = reading_subtract(&now, &before);
+    assert_near(change.counts[0] * change_scale(&change), (double)(enabled * rate));
+    before = now;
+  }
+}
+
+UNIT_TEST(no_enabled_time_is_zero_but_no_running_time_is_unknown) {
+  struct reading before = {1, 100, 100, {50}};
+  struct change idle = reading_subtract(&before, &before);
+  struct change starved = reading_subtract(&(struct reading){1, 1000000, 101, {51}}, &before);
+  struct change fallen = reading_subtract(&(struct reading){1, 200, 200, {49}}, &before);
+  assert_true(change_scale(&idle) == 0);
+  assert_true(isnan(change_scale(&starved)));
+  assert_true(isnan(change_scale(&fallen)));
+}
+
+UNIT_TEST(level_1_sums_to_100_and_level_2_to_its_parents) {
+  uint64_t seed = 2;
+  for (int i = 0; i < 20000; i++) {
+    struct load load = {1e9 * (1 + uniform(&seed)), uniform(&seed), uniform(&seed), uniform(&seed),
+                        0.02 + 0.98 * uniform(&seed)};
+    double excess = load.frontend + load.backend + load.retiring - 1, sum = 0;
+    struct doubt doubt = report(&load, 1);
+    assert_true(doubt.topdown == (excess > 0.15) && !doubt.counts);
+    assert_near(value_of("ipc"), 1.2);
+    for (size_t j = 0; j < sheet.count; j++) {
+      const struct counter_value *value = &sheet.values[j];
+      assert_true(value->family > COUNTER_FRONTEND || (value->value >= 0 && value->value <= 100));
+      sum += value->family == COUNTER_TOPDOWN ? value->value : 0;
+    }
+    assert_near(sum, doubt.topdown ? 0 : 100);
+    if (!doubt.topdown)
+      assert_near(value_of("memory_bound") + value_of("core_bound"), value_of("backend_bound"));
+  }
+}
+
+UNIT_TEST(a_scope_weighs_its_cpus_by_their_slots) {
+  report((struct load[]){{9e9, 0.1, 0.4, 0.4, 0.25}, {1e9, 0.6, 0.2, 0.1, 1}}, 2);
+  assert_near(value_of("frontend_bound"), 15);
+  assert_near(value_of("slots"), 1e10);
+  assert_near(value_of("coverage_topdown"), 0.625);
+}
+
+UNIT_TEST(a_cpu_that_got_no_turn_is_not_a_zero) {
+  report((struct load[]){{6e9, 0.1, 0.4, 0.4, 1}, {6e9, 0.1, 0.4, 0.4, 0}}, 2);
+  assert_near(value_of("slots"), 12e9);
+  assert_near(value_of("coverage_topdown"), 0.5);
+  report(&(struct load){6e9, 0.1, 0.4, 0.4, 0}, 1);
+  assert_true(isnan(value_of("slots")) && isnan(value_of("retiring")) && isnan(value_of("ipc")));
+  assert_near(value_of("coverage_topdown"), 0);
+}
+
+UNIT_TEST(an_idle_scope_has_counts_of_zero_and_no_shares) {
+  assert_false(report(&(struct load){.running = 1}, 1).topdown);
+  assert_true(value_of("slots_retiring") == 0 && value_of("frontend_stalled_cpus") == 0);
+  assert_true(isnan(value_of("retiring")) && isnan(value_of("ipc")));
+}
+
+static uint64_t add_count(const struct scope *scope, double count) {
+  sheet_begin(&sheet);
+  sheet_add(&sheet, scope, COUNTER_EVENT, "slots", count);
+  assert_int_equal(sheet.count, 1);
+  return sheet.values[0].total;
+}
+
+UNIT_TEST(totals_only_rise_until_they_restart_before_2_to_the_62) {
+  uint64_t seed = 3, total = add_count(&(struct scope){0}, 0x1p62 - 0x1p50), restarts = 0;
+  for (int i = 0; i < 100000; i++) {
+    uint64_t step = unit_random(&seed) >> 16, next = add_count(&(struct scope){0}, (double)step);
+    bool restarted = total + step >= TOTAL_LIMIT;
+    assert_int_equal(next, restarted ? step : total + step);
+    restarts += restarted;
+    total = next;
+  }
+  assert_true(restarts >= 2);
+}
+
+UNIT_TEST(a_cgroup_keeps_its_totals_over_a_restart_but_not_for_ever) {
+  const struct scope cgroup = {SCOPE_CGROUP, 0, "db"}, cpu = {SCOPE_CPU, 1, NULL};
+  add_count(&cgroup, 5);
+  add_count(&cpu, 7);
+  assert_int_equal(add_count(&cgroup, 1), 6);
+  for (int i = 0; i < TOTAL_PATIENCE; i++)
+    sheet_begin(&sheet);
+  assert_int_equal(add_count(&cgroup, 1), 1);
+  assert_int_equal(add_count(&cpu, 1), 8);
+}
+
+UNIT_TEST(every_built_in_model_passes_the_checks_on_a_users) {
+  for (const struct builtin_model *model = builtin_models; model->name; model++) {
+    struct problem problem;
+    yajl_val document;
+    assert_int_equal(json_parse(model->text, strlen(model->text), &document, &problem), 0);
+    /* That is the last check, and the models that are only extended have no CPUs. */
+    if (model_check(document, &problem) < 0 && !strstr(problem.text, "needs \"cpus\""))
+      fail_msg("%s: %s", model->name, problem.text);
+    yajl_tree_free(document);
+  }
+}
+
+/* It runs first, before anything has started libpfm4. */
+UNIT_TEST(libpfm_leaves_the_environment_as_it_was) {
+  struct libpfm_event event;
+  assert_int_equal(setenv("LIBPFM_DISABLED_PMUS", "perf", 1), 0);
+  char **before = environ;
+  assert_int_equal(libpfm_encode(LIBPFM_GENERIC, "major-faults", &event), 0);
+  assert_ptr_equal(environ, before);
+  assert_null(getenv("LIBPFM_ENCODE_INACTIVE"));
+  assert_string_equal(getenv("LIBPFM_DISABLED_PMUS"), "perf");
+}
+
+#define ON_A_GUEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+UNIT_MAIN(cmocka_unit_test(libpfm_leaves_the_environment_as_it_was),
+          cmocka_unit_test(each_interval_is_scaled_by_its_own_times),
+          cmocka_unit_test(no_enabled_time_is_zero_but_no_running_time_is_unknown),
+          cmocka_unit_test(every_built_in_model_passes_the_checks_on_a_users),
+          ON_A_GUEST(level_1_sums_to_100_and_level_2_to_its_parents),
+          ON_A_GUEST(a_scope_weighs_its_cpus_by_their_slots),
+          ON_A_GUEST(a_cpu_that_got_no_turn_is_not_a_zero),
+          ON_A_GUEST(an_idle_scope_has_counts_of_zero_and_no_shares),
+          ON_A_GUEST(totals_only_rise_until_they_restart_before_2_to_the_62),
+          ON_A_GUEST(a_cgroup_keeps_its_totals_over_a_restart_but_not_for_ever))

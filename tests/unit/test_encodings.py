@@ -1,0 +1,246 @@
+"""What names and files resolve to on each simulated CPU."""
+import json
+import platform
+import subprocess
+from dataclasses import dataclass, replace
+
+import pytest
+
+from harness.paths import BUILD, SOURCE, recorded
+from harness.pmu_models import MODELS
+from harness.pmu_sim import Machine
+
+x86_tables = pytest.mark.skipif(platform.machine() != "x86_64",
+                                reason="libpfm4 is built with its own architecture's tables only")
+INTEL_LISTS = {"icl": "icelake", "icx": "icelakex", "spr": "sapphirerapids", "gnr": "graniterapids"}
+# Intel's notation for the fixed counters, and the codes that Linux knows them by.
+FIXED = {"INST_RETIRED.ANY": 0xc0, "CPU_CLK_UNHALTED.THREAD": 0x3c}
+
+
+@dataclass
+class Answers:
+    description: str
+    trouble: str
+    events: dict
+
+    def code(self, name):
+        assert isinstance(self.events[name], dict), self.events[name]
+        return self.events[name]["config"], self.events[name]["config1"]
+
+
+@pytest.fixture
+def encode(tmp_path_factory):
+    def run(model, names, *arguments, **machine):
+        names = list(names)
+        simulated = Machine(tmp_path_factory.mktemp("machine"), model, **machine)
+        output = subprocess.run(simulated.command([BUILD / "tests/unit/encode_events", *arguments]),
+                                input="".join(f"{name}\n" for name in names), text=True,
+                                errors="replace", stdout=subprocess.PIPE, check=True).stdout
+        description, trouble, *lines = output.splitlines()
+        return Answers(description, trouble, {
+            name: {key: int(value, 0) for key, value in (word.split("=") for word in line.split()[1:])}
+            if line.startswith("ok ") else line for name, line in zip(names, lines, strict=True)})
+    return run
+
+
+def intel_list(model):
+    return recorded(f"intel/{INTEL_LISTS[model]}_core.json")
+
+
+def intel_codes(model):
+    def code(event):
+        def field(key):
+            return int(event[key].split(",")[0], 0)
+        config = (field("EventCode") | field("UMask") << 8 | field("EdgeDetect") << 18
+                  | field("Invert") << 23 | field("CounterMask") << 24)
+        return FIXED.get(event["EventName"], config), field("MSRValue")
+    return {event["EventName"]: code(event)
+            for event in json.loads(intel_list(model).read_text())["Events"]}
+
+
+def defined_by(file):
+    model = json.loads((SOURCE / f"conf/models/{file}.json").read_text())
+    inherited = defined_by(model["extends"]) if "extends" in model else set()
+    return inherited | {name for name in model.get("events", {}) if name.isupper()}
+
+
+@pytest.mark.parametrize("model, file, withdrawn", [
+    ("icl", "icelake", {"TOPDOWN.BR_MISPREDICT_SLOTS"}),
+    ("icx", "icelake-sp", {"TOPDOWN.BR_MISPREDICT_SLOTS"}),
+    ("spr", "sapphirerapids", set()),
+    ("gnr", "graniterapids", {"ARITH.INT_DIVIDER_ACTIVE"})])
+def test_every_built_in_encoding_is_intels(encode, model, file, withdrawn):
+    expected, names = intel_codes(model), defined_by(file) - withdrawn
+    answers = encode(model, [*names, "frontend", "memloads"])
+    assert len(names) > 15
+    assert {name: answers.code(name) for name in names} == {name: expected[name] for name in names}
+    assert answers.code("frontend") == expected["FRONTEND_RETIRED.LATENCY_GE_8"]
+    assert answers.code("memloads")[0] == expected["MEM_TRANS_RETIRED.LOAD_LATENCY_GT_32"][0]
+
+
+@x86_tables
+@pytest.mark.parametrize("model", INTEL_LISTS)
+def test_no_name_in_intels_list_gets_a_wrong_code(encode, model):
+    expected = intel_codes(model)
+    del expected["CPU_CLK_UNHALTED.REF_TSC"]  # It is asked for as the generic ref-cycles.
+    answers = encode(model, expected)
+    known = [name for name in expected if isinstance(answers.events[name], dict)]
+    assert len(known) > 0.75 * len(expected)
+    assert {name: answers.code(name) for name in known} == {name: expected[name] for name in known}
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("model", INTEL_LISTS)
+def test_an_event_list_gives_all_of_intels_names_to_an_unknown_cpu(encode, model):
+    expected = intel_codes(model)
+    answers = encode("future", expected, "--list", intel_list(model))
+    assert answers.trouble == ""
+    assert {name: answers.code(name) for name in expected} == expected
+
+
+@x86_tables
+def test_a_known_wrong_event_is_right_in_every_spelling(encode):
+    expected = {"TOPDOWN:BACKEND_BOUND_SLOTS": (0x2a4, 0), "topdown.bad_spec_slots": (0x4a4, 0),
+                "spr::TOPDOWN:MEMORY_BOUND_SLOTS": (0x10a4, 0), "UOPS_RETIRED:u:MS": (0x4c2, 8),
+                "INT_MISC:UNKNOWN_BRANCH_CYCLES:c=2": (0x20040ad, 7),
+                "CPU_CLK_UNHALTED:THREAD:k": (0x3c, 0), "EXE:AMX_BUSY:U": (0x2b7, 0)}
+    answers = encode("emr", [*expected, "TOPDOWN:BAD_SPEC_SLOTS:mg=1", "icl::BACLEARS:ANY"])
+    assert {name: answers.code(name) for name in expected} == expected
+    assert "takes only the modifiers" in answers.events["TOPDOWN:BAD_SPEC_SLOTS:mg=1"]
+    assert "no event" in answers.events["icl::BACLEARS:ANY"]
+
+
+@pytest.mark.sanitized
+def test_raw_generic_and_sysfs_spellings(encode):
+    expected = {"r19c": (4, 0x19c), "0x19C": (4, 0x19c), "r19c:c=6:i": (4, 0x680019c),
+                "r1ad:c1:e1": (4, 0x10401ad), "cpu/event=0x9c,umask=1,cmask=6/": (4, 0x600019c),
+                "topdown-fe-bound": (4, 0x8200), "cache-misses": (0, 3), "major-faults": (1, 6),
+                "perf::PERF_COUNT_HW_CPU_CYCLES": (0, 0), "L1-dcache-load-misses": (3, 0x10000),
+                "page-faults": (1, 2)}
+    wrong = ["cpu/event=0x100/", "cpu/colour=1/", "cache-misses:c=1", "r19c:u=0:k=0"]
+    answers = encode("spr", [*expected, *wrong, "r19c:u", "cpu/event=0x3c/k", "cycles:pp"])
+    assert {name: (answers.events[name]["type"], answers.events[name]["config"])
+            for name in expected} == expected
+    assert all(answers.events[name].startswith("broken") for name in wrong)
+    assert [(answers.events[name]["user"], answers.events[name]["kernel"])
+            for name in ["r19c", "r19c:u", "cpu/event=0x3c/k"]] == [(1, 1), (1, 0), (0, 1)]
+    assert answers.events["cycles:pp"]["precise"] == 2
+
+
+def test_the_fixed_names_of_collectds_intel_pmu_plugin_are_all_known(encode):
+    names = """cpu-cycles instructions cache-references cache-misses branches branch-misses
+        bus-cycles cpu-clock task-clock context-switches cpu-migrations page-faults minor-faults
+        major-faults alignment-faults emulation-faults""".split()
+    accesses = "loads load-misses prefetches prefetch-misses stores store-misses".split()
+    for cache, count in {"L1-dcache": 6, "LLC": 6, "dTLB": 6, "L1-icache": 4, "iTLB": 2,
+                         "branch": 2}.items():
+        names += [f"{cache}-{access}" for access in accesses[:count]]
+    events = encode("icx", names).events
+    assert [name for name in names if not isinstance(events[name], dict)] == []
+    assert len({(event["type"], event["config"]) for event in events.values()}) == 42
+
+
+@pytest.mark.sanitized
+def test_a_misspelt_event_gets_the_nearest_names(encode):
+    events = encode("spr", ["L2_RQST.MISS", "cache-mises", "qqqqqqqq"]).events
+    assert "the nearest names are L2_RQSTS.MISS" in events["L2_RQST.MISS"]
+    assert "the nearest names are cache-misses" in events["cache-mises"].lower()
+    assert events["qqqqqqqq"] == 'broken no event "qqqqqqqq" is known for this CPU'
+
+
+@x86_tables
+@pytest.mark.parametrize("model, name, config", [
+    ("clx", "UOPS_ISSUED.STALL_CYCLES", 0x180010e), ("zen4", "RETIRED_UCODE_OPS", 0x1000000c2)])
+def test_libpfm_tables_follow_cpuinfo_and_not_the_environment(encode, monkeypatch, model, name,
+                                                              config):
+    monkeypatch.setenv("LIBPFM_FORCE_PMU", "nhm")
+    assert encode(model, [name]).code(name) == (config, 0)
+
+
+@pytest.mark.parametrize("model, auxiliary", [("skx", 0), ("icx", 0), ("spr", 0x8203),
+                                              ("emr", 0x8203), ("hybrid", 0x8203), ("gnr", 0),
+                                              ("future", 0)])
+def test_load_sampling_has_its_auxiliary_event_where_needed(encode, model, auxiliary):
+    event = encode(model, ["memloads"]).events["memloads"]
+    assert (event["config"], event["precise"], event["auxiliary"]) == (0x1cd, 2, auxiliary)
+
+
+@pytest.mark.parametrize("model, guest", [("spr", True), ("zen4", False), ("none", False)])
+def test_precise_events_are_unsupported_without_pebs(encode, model, guest):
+    events = encode(model, ["memloads", "frontend", "page-faults"], guest=guest).events
+    assert events["memloads"].startswith("unsupported")
+    assert events["frontend"].startswith("unsupported")
+    assert events["page-faults"]["type"] == 1
+
+
+def test_an_e_core_uses_its_own_pmu_and_none_of_the_p_cores_codes(encode):
+    events = encode("hybrid", ["cycles", "L2_RQSTS.MISS", "r19c", "cpu_atom/event=0x71/"],
+                    "--cpu", "3").events
+    own_type = events["cpu_atom/event=0x71/"]["type"]
+    assert own_type != 4 and events["cycles"]["config"] == own_type << 32
+    assert "no event" in events["L2_RQSTS.MISS"] and "no event" in events["r19c"]
+
+
+@pytest.mark.parametrize("like, changes, name", [
+    ("skx", {}, "Skylake-SP"), ("clx", {}, "Cascade Lake"), ("tgl", {}, "Tiger Lake"),
+    ("icd", {}, "Ice Lake-SP or -D"), ("emr", {}, "Emerald"), ("gnr", {"number": 0xae}, "Granite"),
+    ("hybrid", {"number": 0xba}, "Raptor Lake P-core"), ("hybrid", {"number": 0xaa}, "Meteor"),
+    ("future", {"family": 19, "number": 0x8f}, "from sysfs"), ("zen3", {}, "generic"),
+    ("zen3", {"number": 0x21}, "generic"), ("zen4", {"number": 0xa0}, "Zen 4"),
+    ("zen5", {"number": 0x44}, "Zen 5")])
+def test_the_model_follows_the_signature(encode, like, changes, name):
+    description = encode(replace(MODELS[like], **changes), []).description
+    assert name in description.partition("with model")[2]
+
+
+LIST = {"Events": [{"EventName": "MY.EVENT", "EventCode": "0x2A,0x2B", "UMask": "0x01",
+                    "CounterMask": "10", "Invert": "1", "MSRValue": "0x10001"}]}
+MODEL = {"name": "Mine", "extends": "intel", "cpus": ["GenuineIntel-6-FE"],
+         "events": {"MY.EVENT": "ra80012a:config1=0x10001"}, "formulas": {"width": 8}}
+SAME_MEANING = {
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "byte order mark": lambda text: "\ufeff" + text,
+    "lower case": str.lower,
+    "upper case": str.upper,
+    "stray spaces": lambda text: text.replace(' "', ' " ').replace('":', ' ":').replace('",', ' ",'),
+    "comments": lambda text: "// mine\n" + text.replace("{", "{ /* a */", 1),
+    "other quoting": lambda text: text.replace('"10"', "10").replace(": 8", ': "8"'),
+}
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("change", SAME_MEANING)
+@pytest.mark.parametrize("option, document", [("--list", LIST), ("--model", MODEL)])
+def test_files_as_people_write_them(encode, tmp_path, option, document, change):
+    (tmp_path / "file.json").write_text(SAME_MEANING[change](json.dumps(document, indent=1)))
+    answers = encode("future", ["MY.EVENT"], option, tmp_path / "file.json")
+    assert (answers.trouble, answers.code("MY.EVENT")) == ("", (0xa80012a, 0x10001))
+
+
+def list_with(**fields):
+    return json.dumps([LIST["Events"][0], {**LIST["Events"][0], "EventName": "B", **fields}])
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("option, text, cause", [
+    ("--list", None, "No such file"),
+    ("--list", "", "line 1"),
+    ("--list", '[\n{"a": 1,\n}]', "line 3"),
+    ("--list", "[" * 10000, "nested over 16 deep"),
+    ("--list", json.dumps(LIST).encode("utf-16"), "UTF-8"),
+    ("--list", list_with(UMask="0x100"), 'event 2 (B): UMask is "0x100"'),
+    ("--list", list_with(EventCode="2A"), 'EventCode is "2A"'),
+    ("--list", json.dumps([{"EventName": "UNC_M_CAS_COUNT.RD", "Unit": "iMC"}]), "uncore"),
+    ("--model", json.dumps(MODEL | {"formula": {}}), 'unknown key "formula"; accepted:'),
+    ("--model", json.dumps(MODEL | {"extends": "ice"}), "takes one of: skylake-sp"),
+    ("--model", json.dumps(MODEL | {"cpus": []}), 'needs "cpus"'),
+    ("--model", json.dumps(MODEL | {"events": {"A": 412}}), '"A" takes a code'),
+    ("--model", json.dumps(MODEL | {"when": {"never": {"formulas": {"a": "1 +"}}}}), "at the end"),
+], ids=lambda value: str(value)[:24])
+def test_a_bad_file_is_left_out_whole_with_its_cause(encode, tmp_path, option, text, cause):
+    file = tmp_path / "f"
+    if text is not None:
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+    answers = encode("future", ["MY.EVENT", "cycles"], option, file)
+    assert cause in answers.trouble and str(file) in answers.trouble
+    assert "no event" in answers.events["MY.EVENT"] and answers.code("cycles") == (0x3c, 0)
