@@ -192,7 +192,7 @@ void catalog_explain_missing(const struct catalog *catalog, const char *name,
   diagnosis_set(ret, exists ? SIGNAL_UNSUPPORTED : SIGNAL_BROKEN,
                 "no event \"%.100s\" is known for this CPU%s%s", name,
                 *names ? "; the nearest names are " : "", names);
-  if (strchr(name, '-') && !*names)
+  if (strchr(name, '-'))
     diagnosis_set_remedy(ret, "check the name; in a formula, put spaces around a minus sign");
   else
     diagnosis_set_remedy(ret, "check the name, or give the CPU's event file as EventList");

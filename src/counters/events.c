@@ -187,7 +187,15 @@ static int find_corrected(const struct event_source *source, const struct event_
                        "%s takes only the modifiers u, k, c, e, i, t, config1, "
                        "precise and period",
                        found.name);
-  return spelling ? find_defined(source, spelling, ret, problem) : 0;
+  if (!spelling || (error = find_defined(source, spelling, ret, problem)) < 0)
+    return error;
+  /* An alias may stand for an event with modifiers, as STALL_CYCLES does for ANY:c=1:i. */
+  for (size_t i = 0; i < ARRAY_LENGTH(select_fields); i++) {
+    uint64_t field = select_fields[i].mask << select_fields[i].shift;
+    if (source->cpu->is_x86 && (found.code.config & field))
+      ret->code.config = (ret->code.config & ~field) | (found.code.config & field);
+  }
+  return 0;
 }
 
 static int find_unmodified(const struct event_source *source, const struct event_name *name,

@@ -1,11 +1,13 @@
 #include "counters/group.h"
 
 #include "base/clock.h"
+#include "base/descriptor.h"
 
 #include <errno.h>
 #include <stddef.h>
 #include <sys/ioctl.h>
 
+#define RESERVED_DESCRIPTORS_MAX 2048
 #define CHILD_RETRIES 20
 #define CHILD_PAUSE_NS (NS_PER_MS / 2)
 
@@ -43,6 +45,14 @@ static int open_member(struct group *group, const struct event_code *code,
   return 0;
 }
 
+/* Descriptors are handed out lowest first, so the last one tells how many are left for the
+ * samplers and for files. */
+static bool leaves_room(const struct group *group) {
+  size_t limit = descriptors_limit();
+  return (size_t)group->fds[group->count - 1] <
+         limit - SMALLER(limit / 8, RESERVED_DESCRIPTORS_MAX);
+}
+
 int group_open(struct group *group, const struct plan *plan, const struct plan_group *planned,
                const struct event_site *site, int *ret_refused) {
   int error = 0;
@@ -50,6 +60,8 @@ int group_open(struct group *group, const struct plan *plan, const struct plan_g
     *ret_refused = planned->counters[i];
     error = open_member(group, &plan->nodes[*ret_refused].code, site);
   }
+  if (error == 0 && !leaves_room(group))
+    error = -EMFILE;
   if (error == 0 && ioctl(group->fds[0], PERF_EVENT_IOC_ENABLE, 0) < 0)
     error = -errno;
   if (error == 0)

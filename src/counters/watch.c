@@ -9,6 +9,7 @@
 
 /* After this many refusals in one update, a group is not tried on the remaining sites. */
 #define REFUSALS_MAX 4
+#define PAUSE_MAX 64
 #define LISTING_TRIES 3
 #define ROOT_CGROUP_ID 1
 
@@ -142,16 +143,32 @@ static void open_group(struct watch *watch, size_t index, struct site *site, int
     *refusal = (struct refusal){error, node, refusal->sites + 1, refusal->logged_error};
 }
 
-/* Group by group, so that when descriptors run out the first groups are whole. */
+/* A group that is missing on some sites sends nothing, so its descriptors serve others better. */
+static void open_everywhere(struct watch *watch, size_t index, int cgroup_fd) {
+  struct refusal *refusal = &watch->refusals[index];
+  if (refusal->error == -EMFILE && watch->pause > 0)
+    return;
+  *refusal = (struct refusal){.logged_error = refusal->logged_error};
+  for (size_t i = 0; i < watch->site_count && refusal->error != -EMFILE; i++)
+    open_group(watch, index, watch->sites[i], cgroup_fd);
+  for (size_t i = 0; i < watch->site_count && refusal->error == -EMFILE; i++)
+    group_close(&watch->sites[i]->groups[index].group);
+}
+
 static void open_groups(struct watch *watch, int cgroup_fd) {
+  bool short_of_descriptors = false;
   watch->descriptors_needed = 0;
   for (size_t index = 0; index < watch->plan->group_count; index++) {
-    watch->refusals[index] = (struct refusal){.logged_error = watch->refusals[index].logged_error};
-    for (size_t i = 0; i < watch->site_count; i++) {
-      open_group(watch, index, watch->sites[i], cgroup_fd);
+    open_everywhere(watch, index, cgroup_fd);
+    short_of_descriptors |= watch->refusals[index].error == -EMFILE;
+    for (size_t i = 0; i < watch->site_count; i++)
       if (watch->sites[i]->groups[index].wanted)
         watch->descriptors_needed += watch->plan->groups[index].count;
-    }
+  }
+  /* Opening and closing thousands of events is too dear to repeat every interval. */
+  if (watch->pause == 0) {
+    watch->next_pause = short_of_descriptors ? SMALLER(2 * watch->next_pause + 1, PAUSE_MAX) : 0;
+    watch->pause = watch->next_pause;
   }
 }
 
@@ -242,6 +259,8 @@ static bool counts_anything(const struct watch *watch) {
 
 /* The kernel's answer to a malformed or absent event will not change. */
 static bool is_worth_retrying(const struct watch *watch) {
+  if (watch->pause > 0)
+    return false;
   for (size_t i = 0; i < watch->plan->group_count; i++) {
     int error = watch->refusals[i].error;
     if (error == -EMFILE || error == -ENFILE || error == -ENOMEM || error == -EBUSY)
@@ -251,9 +270,7 @@ static bool is_worth_retrying(const struct watch *watch) {
 }
 
 /* Groups that open late would miss the threads that began since, so a retry starts over. */
-static int update_threads(struct watch *watch) {
-  if (!is_worth_retrying(watch))
-    return 0;
+static int reopen_process(struct watch *watch) {
   watch_close(watch);
   int error = open_process(watch);
   if (error < 0)
@@ -265,9 +282,12 @@ int watch_update(struct watch *watch, uint64_t identity, const struct cpu_list *
   if (identity != watch->identity)
     watch_close(watch);
   watch->identity = identity;
+  watch->pause -= watch->pause > 0;
   bool is_process = watch->target.kind == TARGET_PID;
-  bool starts = watch->site_count == 0 || (is_process && is_worth_retrying(watch));
-  int error = is_process ? update_threads(watch) : update_cpus(watch, cpus);
+  if (is_process && !is_worth_retrying(watch))
+    return 0;
+  bool starts = is_process || watch->site_count == 0;
+  int error = is_process ? reopen_process(watch) : update_cpus(watch, cpus);
   if (starts)
     watch->since_ns = clock_monotonic_ns();
   return error;

@@ -45,6 +45,7 @@ struct watch {
   size_t site_count, site_capacity;
   struct refusal *refusals; /* by group */
   size_t descriptors_needed;
+  unsigned pause, next_pause; /* updates to let pass before descriptors are sought again */
   struct cpu_times times;
   uint64_t since_ns;
   double elapsed_ns; /* of the last interval */

@@ -6,8 +6,8 @@ import urllib.request
 
 import pytest
 
-from harness.counting import (DEFAULT_LEVEL_1, SOFTWARE_EVENTS, assert_no_spike, count, counted,
-                              fresh, history, near)
+from harness.counting import (DEFAULT_LEVEL_1, INTERVAL, SOFTWARE_EVENTS, assert_no_spike, count,
+                              counted, fresh, history, near)
 from harness.pmu_figures import DEFAULT_TOPDOWN
 from harness.pmu_sim import Machine
 from harness.processes import free_port
@@ -72,7 +72,8 @@ def test_each_unusable_line_is_logged_once_and_the_rest_runs(collectd, tmp_path)
 
 def test_groups_scale_by_their_own_changing_times_from_near_2_to_the_62(collectd, tmp_path):
     machine = Machine(tmp_path, "spr", first_count=2**62 - 10**9)
-    daemon = count(collectd, machine, inner='Event "branches"\nMetric "ratio" "branches / instructions"')
+    daemon = count(collectd, machine,
+                   inner='Event "branches"\nMetric "ratio" "branches / instructions"')
     for branches, cycles in [(0.1, 1), (0.9, 0.2), (0.3, 0.6)]:
         machine.set_running(branches, "branches")
         machine.set_running(cycles, "cycles")
@@ -185,7 +186,7 @@ def test_each_kind_of_core_is_counted_by_its_own_pmu(collectd, tmp_path):
     assert all(call.result >= 0 for call in machine.calls("open"))
 
 
-def test_a_process_is_not_scaled_up_for_its_time_on_the_other_kind_of_core(collectd, spawn, tmp_path):
+def test_a_process_is_not_scaled_up_for_time_on_the_other_kind_of_core(collectd, spawn, tmp_path):
     machine = Machine(tmp_path, "hybrid", cpus=4)
     machine.set_running(0.25, "cycles", cpus=[0, 1])
     machine.set_running(0.75, "cycles", cpus=[2, 3])
@@ -217,7 +218,7 @@ def start_large_host(collectd, tmp_path, limits):
           Host "127.0.0.1"
           Port {port}
         </Plugin>""", **machine.options(wrapper=["prlimit", f"--nofile={limits}"]))
-    values = counted(daemon)
+    values = daemon.wait_round()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(f"http://127.0.0.1:{port}/metrics", timeout=30) as response:
         return daemon, values, response.read().decode()
@@ -237,6 +238,7 @@ def test_a_hard_limit_of_1024_descriptors_is_named_and_others_go_on(collectd, tm
     daemon, values, scrape = start_large_host(collectd, tmp_path, "1024:1024")
     assert "collectd_load" in scrape and values.family("health")["counters"] == 0
     assert not values.family("topdown") and "unhalted_cycles" not in values.family("events")
+    assert values.family("health")["probe"] == 1
     assert daemon.messages(f"needs {224 * 18} descriptors, and the limit of 1024")
 
 
@@ -257,5 +259,18 @@ def test_cgroup_scopes_count_level_1_and_ipc(collectd, cgroup, tmp_path):
     assert values.family("metric", idle)["frontend_stalled_cpus"] == 0
     assert "slots" not in values.family("events", starved) and not values.family("topdown", starved)
     assert values.family("metric", starved)["coverage_topdown"] == 0
-    assert {event.config for event in machine.open_events() if event.cgroup and event.type == 4} == {
-        0x3c, 0xc0, 0x400, 0x8000, 0x8100, 0x8200, 0x8300, 0x10ad}
+    codes = {event.config for event in machine.open_events() if event.cgroup and event.type == 4}
+    assert codes == {0x3c, 0xc0, 0x400, 0x8000, 0x8100, 0x8200, 0x8300, 0x10ad}
+
+
+def test_cgroup_scopes_stop_short_of_the_descriptor_limit(collectd, cgroup, tmp_path):
+    for number in range(16):
+        cgroup.child(str(number))
+    machine = Machine(tmp_path, "spr", cpus=16)
+    daemon = collectd(f'Cgroup "{cgroup.path}/*"', interval=INTERVAL,
+                      **machine.options(wrapper=["prlimit", "--nofile=2048:2048"]))
+    values = fresh(daemon)
+    assert values.family("topdown") == near(DEFAULT_LEVEL_1)
+    assert 2 < len(values.instances("topdown")) < 2 + 16
+    assert [values.family("health")[name] for name in ["counters", "stacks"]] == [0, 1]
+    assert len(daemon.messages("LimitNOFILE")) == 1

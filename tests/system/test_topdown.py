@@ -120,7 +120,8 @@ def test_frontend_causes_match_a_published_run_and_leave_top_down_alone(collectd
     row, = read_rows("frontend-causes-published.csv")
     machine = Machine(tmp_path, model)
     machine.set_frontend_causes(row)
-    values = counted(count(collectd, machine, inner='ReportFrontendCauses true\nEvent "branches" "r151"'))
+    settings = 'ReportFrontendCauses true\nEvent "branches" "r151"'
+    values = counted(count(collectd, machine, inner=settings))
     assert values.family("frontend") == near(
         {column[4:]: float(row[column]) for column in row if column.startswith("pct_")}, 0.1)
     assert values.family("metric")["coverage_topdown"] < 1

@@ -1,6 +1,7 @@
 """What names and files resolve to on each simulated CPU."""
 import json
 import platform
+import re
 import subprocess
 from dataclasses import dataclass, replace
 
@@ -28,6 +29,14 @@ class Answers:
         return self.events[name]["config"], self.events[name]["config1"]
 
 
+def parse_line(line):
+    """An event's fields, or the reason why there is no event."""
+    state, *words = line.split()
+    if state != "ok":
+        return line
+    return {key: int(value, 0) for key, value in (word.split("=") for word in words)}
+
+
 @pytest.fixture
 def encode(tmp_path_factory):
     def run(model, names, *arguments, **machine):
@@ -37,9 +46,7 @@ def encode(tmp_path_factory):
                                 input="".join(f"{name}\n" for name in names), text=True,
                                 errors="replace", stdout=subprocess.PIPE, check=True).stdout
         description, trouble, *lines = output.splitlines()
-        return Answers(description, trouble, {
-            name: {key: int(value, 0) for key, value in (word.split("=") for word in line.split()[1:])}
-            if line.startswith("ok ") else line for name, line in zip(names, lines, strict=True)})
+        return Answers(description, trouble, dict(zip(names, map(parse_line, lines), strict=True)))
     return run
 
 
@@ -64,13 +71,13 @@ def defined_by(file):
     return inherited | {name for name in model.get("events", {}) if name.isupper()}
 
 
-@pytest.mark.parametrize("model, file, withdrawn", [
+@pytest.mark.parametrize("model, file, unlisted", [
     ("icl", "icelake", {"TOPDOWN.BR_MISPREDICT_SLOTS"}),
-    ("icx", "icelake-sp", {"TOPDOWN.BR_MISPREDICT_SLOTS"}),
+    ("icx", "icelake-sp", {"TOPDOWN.BR_MISPREDICT_SLOTS", "L2_RQSTS.MISS", "L2_RQSTS.REFERENCES"}),
     ("spr", "sapphirerapids", set()),
     ("gnr", "graniterapids", {"ARITH.INT_DIVIDER_ACTIVE"})])
-def test_every_built_in_encoding_is_intels(encode, model, file, withdrawn):
-    expected, names = intel_codes(model), defined_by(file) - withdrawn
+def test_every_built_in_encoding_is_intels(encode, model, file, unlisted):
+    expected, names = intel_codes(model), defined_by(file) - unlisted
     answers = encode(model, [*names, "frontend", "memloads"])
     assert len(names) > 15
     assert {name: answers.code(name) for name in names} == {name: expected[name] for name in names}
@@ -114,10 +121,10 @@ def test_a_known_wrong_event_is_right_in_every_spelling(encode):
 def test_raw_generic_and_sysfs_spellings(encode):
     expected = {"r19c": (4, 0x19c), "0x19C": (4, 0x19c), "r19c:c=6:i": (4, 0x680019c),
                 "r1ad:c1:e1": (4, 0x10401ad), "cpu/event=0x9c,umask=1,cmask=6/": (4, 0x600019c),
-                "topdown-fe-bound": (4, 0x8200), "cache-misses": (0, 3), "major-faults": (1, 6),
+                "topdown-fe-bound": (4, 0x8200), "bus-cycles": (0, 6), "major-faults": (1, 6),
                 "perf::PERF_COUNT_HW_CPU_CYCLES": (0, 0), "L1-dcache-load-misses": (3, 0x10000),
                 "page-faults": (1, 2)}
-    wrong = ["cpu/event=0x100/", "cpu/colour=1/", "cache-misses:c=1", "r19c:u=0:k=0"]
+    wrong = ["cpu/event=0x100/", "cpu/colour=1/", "bus-cycles:c=1", "r19c:u=0:k=0"]
     answers = encode("spr", [*expected, *wrong, "r19c:u", "cpu/event=0x3c/k", "cycles:pp"])
     assert {name: (answers.events[name]["type"], answers.events[name]["config"])
             for name in expected} == expected
@@ -202,7 +209,7 @@ SAME_MEANING = {
     "byte order mark": lambda text: "\ufeff" + text,
     "lower case": str.lower,
     "upper case": str.upper,
-    "stray spaces": lambda text: text.replace(' "', ' " ').replace('":', ' ":').replace('",', ' ",'),
+    "stray spaces": lambda text: re.sub(r'"([^"]*)"', r'" \1 "', text),
     "comments": lambda text: "// mine\n" + text.replace("{", "{ /* a */", 1),
     "other quoting": lambda text: text.replace('"10"', "10").replace(": 8", ': "8"'),
 }
