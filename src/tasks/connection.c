@@ -80,6 +80,7 @@ void connection_settle(struct connection *connection) {
   char byte;
   shutdown(connection->socket, SHUT_RD);
   recv(connection->socket, &byte, 1, 0);
+  connection->settled = true;
   cleanup_close(&connection->received);
 }
 

@@ -9,6 +9,7 @@ struct connection {
   struct job closing;
   int socket;
   int received; /* -1 for none */
+  bool settled;
 };
 
 /* -EAGAIN when nobody waits. */

@@ -22,6 +22,8 @@
 #define TICK_NS (100 * NS_PER_MS)
 #define CLOSER_PATIENCE_NS (100 * NS_PER_MS)
 
+static const char too_much_work[] = "the user's processes take too much work";
+
 static int watch(struct roster *roster, int operation, int fd, uint32_t events, void *owner) {
   struct epoll_event event = {.events = events, .data.ptr = owner};
   return epoll_ctl(roster->epoll, operation, fd, &event) < 0 ? -errno : 0;
@@ -58,7 +60,12 @@ static void warn_of_refusal(struct roster *roster, uid_t uid, pid_t pid, const c
   log_message(LOG_LEVEL_WARNING, "tasks: not measuring process %d of user %u: %s", pid, uid, why);
 }
 
+/* A good message that we had no use for, as from a process outside the target, need not queue
+ * behind a bad one. */
 static void close_connection(struct roster *roster, struct connection *connection) {
+  if (connection->received < 0 && !connection->settled && connection_receive(connection) >= 0 &&
+      view_check_memory(connection->received) == 0)
+    connection_settle(connection);
   roster->closing_count += !connection_close(connection, roster->closer);
 }
 
@@ -112,7 +119,7 @@ static void retire(struct roster *roster, struct client *client) {
   if (user_has_work_left(user, roster->now_ns))
     client_take(client, &roster->names, roster->slow_ns, roster->now_ns, user_keep, user);
   else
-    warn_of_refusal(roster, user->uid, client->peer.pid, "the user's processes take too much work");
+    warn_of_refusal(roster, user->uid, client->peer.pid, too_much_work);
   TAILQ_REMOVE(&roster->departed, client, link);
   user->departed_count--;
   destroy_client(roster, client);
@@ -188,41 +195,49 @@ static bool is_wanted(struct roster *roster, const struct peer *peer) {
   return roster->options->any_process || peer_is_within(peer, roster->target);
 }
 
+static struct client *create_client(struct roster *roster, int socket,
+                                    const struct ucred *credentials, const char **ret_why) {
+  struct user *user = get_user(roster, credentials->uid);
+  struct client *client = NULL;
+  if (!user)
+    *ret_why = "too many users are connected";
+  else if (!user_has_work_left(user, roster->now_ns))
+    *ret_why = too_much_work;
+  else if (!make_room(roster, user))
+    *ret_why = "too many processes are connected";
+  else if (!(client = calloc(1, sizeof *client)))
+    *ret_why = "out of memory";
+  if (!client)
+    return NULL;
+  user_charge(user, USER_WORK_PER_CLIENT);
+  user->client_count++;
+  roster->client_count++;
+  client->user = user;
+  peer_init(&client->peer, socket, credentials);
+  client->left_ns = client->peer.start_time ? UINT64_MAX : roster->now_ns;
+  return client;
+}
+
 /* A refusal comes with a reason, unless the process is simply outside the target. */
 static bool admit(struct roster *roster, struct connection *connection,
                   const struct ucred *credentials, const char **ret_why) {
-  struct user *user = get_user(roster, credentials->uid);
-  *ret_why = !user                                       ? "too many users are connected"
-             : !user_has_work_left(user, roster->now_ns) ? "the user's processes take too much work"
-             : !make_room(roster, user)                  ? "too many processes are connected"
-                                                         : NULL;
-  if (*ret_why)
+  struct client *client = create_client(roster, connection->socket, credentials, ret_why);
+  if (!client)
     return false;
-  user_charge(user, USER_WORK_PER_CLIENT);
-  struct client *client = calloc(1, sizeof *client);
-  if (!client) {
-    *ret_why = strerror(ENOMEM);
-    return false;
+  if (!is_wanted(roster, &client->peer)) {
+    *ret_why = peer_is_placed(&client->peer, roster->target)
+                   ? NULL
+                   : "it ended before we could tell whether it was within the Target";
+  } else if (watch(roster, EPOLL_CTL_ADD, connection->socket, EPOLLIN, client) < 0) {
+    *ret_why = "cannot watch its connection";
+  } else {
+    client->connection = connection;
+    TAILQ_INSERT_TAIL(&roster->connected, client, link);
+    on_client(roster, client);
+    return true;
   }
-  client->user = user;
-  user->client_count++;
-  roster->client_count++;
-  peer_init(&client->peer, connection->socket, credentials);
-  int error = 0;
-  if (!is_wanted(roster, &client->peer) ||
-      (error = watch(roster, EPOLL_CTL_ADD, connection->socket, EPOLLIN, client)) < 0) {
-    if (error < 0)
-      *ret_why = strerror(-error);
-    else if (!peer_is_placed(&client->peer, roster->target))
-      *ret_why = "it ended before we could tell whether it was within the Target";
-    destroy_client(roster, client);
-    return false;
-  }
-  client->connection = connection;
-  client->left_ns = client->peer.start_time ? UINT64_MAX : roster->now_ns;
-  TAILQ_INSERT_TAIL(&roster->connected, client, link);
-  on_client(roster, client);
-  return true;
+  destroy_client(roster, client);
+  return false;
 }
 
 static int accept_one(struct roster *roster) {
@@ -307,6 +322,14 @@ void roster_review(struct roster *roster) {
     listener_close(&roster->listener);
     start_listening(roster);
   }
+}
+
+const struct diagnosis *roster_diagnosis(const struct roster *roster) {
+  static const struct diagnosis stuck = {
+      SIGNAL_BROKEN, "new processes must wait: a client has sent descriptors that will not close",
+      "end the process that sent them; earlier warnings name the users that were refused"};
+  bool is_stuck = roster->closing_count >= CLOSING_MAX && worker_busy_ns(roster->closer) > NS_PER_S;
+  return is_stuck ? &stuck : &roster->diagnosis;
 }
 
 static int open_descriptors(struct roster *roster) {

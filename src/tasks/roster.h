@@ -36,6 +36,7 @@ int roster_init(struct roster *roster, const struct task_options *options,
                 const struct target *target);
 void roster_deinit(struct roster *roster);
 
+const struct diagnosis *roster_diagnosis(const struct roster *roster);
 /* Returns whether there may be more to do. */
 bool roster_service(struct roster *roster);
 /* Once an interval: lets go of processes that have ended or left the target, and of idle users. */

@@ -46,7 +46,7 @@ void tasks_destroy(struct tasks *tasks) {
 }
 
 const struct diagnosis *tasks_diagnosis(const struct tasks *tasks) {
-  return &tasks->roster.diagnosis;
+  return roster_diagnosis(&tasks->roster);
 }
 
 int tasks_fd(const struct tasks *tasks) {

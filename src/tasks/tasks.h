@@ -28,7 +28,7 @@ int tasks_create(const struct task_options *options, const struct target *target
 /* Accepts NULL. Tasks not yet collected stay with their processes, for the next daemon. */
 void tasks_destroy(struct tasks *tasks);
 
-/* As of the last tasks_collect, which listens anew if the socket has been removed. */
+/* Ask after tasks_collect, which listens anew if the socket has been removed. */
 const struct diagnosis *tasks_diagnosis(const struct tasks *tasks);
 
 /* Readable when tasks_service has work. */

@@ -39,21 +39,24 @@ static bool header_is_present(struct view *view) {
   return is_present(view, &view->region->header, sizeof view->region->header);
 }
 
-static int check_memory(int fd) {
+int view_check_memory(int fd) {
   /* Asked first, because the other two calls can hang on a file of another kind. */
   int seals = fcntl(fd, F_GET_SEALS);
-  if (seals < 0 || !(seals & F_SEAL_SHRINK))
+  if (seals < 0 || !(seals & F_SEAL_SHRINK) || !(seals & F_SEAL_GROW))
     return -EPERM;
   struct statfs filesystem;
   struct stat status;
   if (fstatfs(fd, &filesystem) < 0 || fstat(fd, &status) < 0)
     return -errno;
-  /* Huge pages can be sealed too, and raise SIGBUS when their pool is empty. */
-  return filesystem.f_type == TMPFS_MAGIC && status.st_size == sizeof(struct region) ? 0 : -EPROTO;
+  /* Huge pages can be sealed too, and raise SIGBUS when their pool is empty. Pages allocated past
+   * the end would be ours to free, however many. */
+  bool fits = filesystem.f_type == TMPFS_MAGIC && status.st_size == sizeof(struct region) &&
+              status.st_blocks <= 2 * status.st_size / S_BLKSIZE;
+  return fits ? 0 : -EPROTO;
 }
 
 int view_open(struct view *view, int fd, uint64_t slow_ns) {
-  int error = check_memory(fd);
+  int error = view_check_memory(fd);
   if (error < 0)
     return error;
   struct region *region = mmap(NULL, sizeof *region, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -162,6 +165,7 @@ size_t view_drop_backlog(struct view *view, uint64_t client_now_ns) {
         take_block(block, 0, &name, &batch))
       drops_add(DROP_MISSED_TASKS, batch.count);
   }
+  madvise(view->region, sizeof *view->region, MADV_DONTNEED);
   return count;
 }
 

@@ -10,7 +10,9 @@ struct view {
   uintptr_t present_page; /* the last one found to exist, during one call */
 };
 
-/* -EPERM for memory that could shrink under us, -EPROTO for anything else that is no region. */
+/* -EPERM for memory that could change size, -EPROTO for anything else that is no region. */
+int view_check_memory(int fd);
+/* Fails in the same ways. */
 int view_open(struct view *view, int fd, uint64_t slow_ns);
 void view_close(struct view *view);
 /* Has the collector look at its connection when its next task ends. */

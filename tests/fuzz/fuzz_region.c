@@ -79,7 +79,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   names = (struct task_names){0};
   struct client client = {.user = user_create(1, 1), .left_ns = UINT64_MAX};
   CLEANUP_CLOSE int fd = memfd_create("region", MFD_ALLOW_SEALING);
-  if (ftruncate(fd, sizeof(struct region)) < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK) < 0 ||
+  if (ftruncate(fd, sizeof(struct region)) < 0 ||
+      fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0 ||
       write(fd, &(uint64_t){REGION_MAGIC}, 8) != 8 ||
       client_open_region(&client, fd, SLOW_NS, 1) < 0)
     abort();

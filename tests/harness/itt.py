@@ -149,7 +149,8 @@ def dropped(daemon, name):
 
 
 def script_program():
-    return build("itt_script.c", "-Wl,--export-dynamic-symbol=clock_gettime")
+    return build("itt_script.c", "-Wl,--export-dynamic-symbol=clock_gettime",
+                 "-Wl,--export-dynamic-symbol=madvise")
 
 
 class Script:

@@ -1,4 +1,5 @@
 """ITT tasks under real collectd: the figures that they give, and the samples joined to them."""
+import json
 import math
 import platform
 import re
@@ -12,6 +13,10 @@ from harness import itt
 from harness.collectd import Collectd
 from harness.itt import expect_counts, figures
 from harness.paths import CLI
+from harness.pmu_figures import Load
+from harness.pmu_sim import Machine
+
+QUANTILES = {"p50_ns": 0.5, "p90_ns": 0.9, "p99_ns": 0.99, "p999_ns": 0.999}
 
 
 @pytest.fixture
@@ -52,7 +57,7 @@ def test_an_event_loop_gets_exact_counts_and_its_own_percentiles(shared):
     expect_counts(daemon, {"loop.start": 1, "loop.turn": 1000, "loop.poll": 1000,
                            "loop.request": 3000, "loop.parse": 3000})
     for task in inner:
-        for figure, quantile in {"p50_ns": .5, "p90_ns": .9, "p99_ns": .99, "p999_ns": .999}.items():
+        for figure, quantile in QUANTILES.items():
             [reported] = figures(daemon, task, figure)
             assert (0.98 * nearest_rank(inner[task], quantile) <= reported
                     <= 1.02 * nearest_rank(outer[task], quantile)), (task, figure)
@@ -160,8 +165,8 @@ def test_a_process_gone_before_it_is_seen_is_placed_or_counted_as_refused(collec
 def test_a_pid_target_takes_its_descendants_alone(collectd, spawn, socket):
     command = itt.measured(socket, [itt.script_program()])
     child = itt.Script(spawn, ["sh", "-c", '"$@"; exit', "sh", *command])
-    daemon = itt.wait_listening(collectd(itt.tasks_only(socket, f'Target "pid" {child.process.pid}'),
-                                         interval=0.3))
+    target = f'Target "pid" {child.process.pid}'
+    daemon = itt.wait_listening(collectd(itt.tasks_only(socket, target), interval=0.3))
     itt.Script(spawn, command)("tasks", 1, "work")
     child("tasks", 20, "work")
     expect_counts(daemon, {"script.work": 20})
@@ -208,3 +213,28 @@ def test_samples_go_to_the_task_that_was_running(collectd, spawn, socket, cgroup
         joined = samples_by_function(profiles, f"turns.{task}")
         assert joined[f"in_{task}"] >= 0.99 * everywhere[f"in_{task}"], (joined, everywhere)
         assert joined[f"in_{task}"] >= 0.99 * joined.total(), joined
+
+
+def test_load_samples_give_each_task_its_memory_latency(collectd, spawn, socket, cgroup, tmp_path):
+    machine = Machine(tmp_path, "spr")
+    machine.stream_loads([Load(300, "dram")], 1_000_000, real_stacks=True)
+    daemon = itt.wait_listening(collectd(f"""
+        Target "cgroup" "{cgroup.path}"
+        MaxCpuPercent 100
+        <MemLoads>
+          Period 1009
+        </MemLoads>
+        <Tasks>
+          Socket "{socket}"
+        </Tasks>""", interval=0.5, **machine.options()))
+    command = machine.confine(itt.measured(socket, [itt.build("itt_alternating.c")]))
+    spawn(cgroup.wrap(command), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    daemon.wait_until(lambda: sum(values.family("memload", "dram-all").get("samples", 0)
+                                  for values in daemon.rounds()) > 500, "load samples")
+    daemon.stop()
+    report = json.loads(subprocess.check_output(
+        [CLI, "report", daemon.directory / "cpustall", "--format", "json"]))
+    first, second = (report["task_memloads"][f"turns.{task}"] for task in ("first", "second"))
+    assert first["max"] == second["max"] == 300
+    assert report["memloads"]["dram"]["samples"] > first["samples"] + second["samples"]
+    assert first["samples"] > 1.5 * second["samples"] > 0

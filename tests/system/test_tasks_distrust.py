@@ -89,6 +89,22 @@ def test_descriptors_that_are_slow_to_close_hold_up_nothing(shared, daemon, rogu
     expect_a_newcomer_to_be_counted(*shared, spawn, "beside_lingerer")
 
 
+def test_a_clogged_closing_thread_shows_in_health_and_delays_only_newcomers(shared, daemon, rogue,
+                                                                            spawn):
+    script = itt.Script(spawn, itt.measured(shared[1], [itt.script_program()]))
+    script("tasks", 1, "beside_clog")
+    expect_counts(daemon, {"script.beside_clog": 1})
+    with itt.stopped(daemon):
+        clog, _ = rogue("clogging", uid=60007)
+    daemon.wait_round(lambda values: values.family("health")["tasks"] == 0, "the stuck thread")
+    script("tasks", 20, "beside_clog")
+    expect_counts(daemon, {"script.beside_clog": 21})
+    subprocess.run(itt.emitter(shared[1], 0, "delayed", count=3), check=True)
+    clog.kill()
+    expect_counts(daemon, {"demo.delayed": 3})
+    assert daemon.wait_round().family("health")["tasks"] == 1
+
+
 def test_a_flood_is_capped_and_leaves_nothing_behind(shared, daemon, rogue, spawn):
     descriptors, refused = descriptor_count(daemon), dropped(daemon, "refused_task_clients")
     flood, _ = rogue("flooding", uid=60005)

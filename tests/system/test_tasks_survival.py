@@ -79,8 +79,9 @@ def test_threads_that_come_and_go_are_all_counted_in_bounded_memory(daemon, scri
     before = private_kib(script.process.pid)
     script("threads_in_turn", 3000, "churn")
     assert private_kib(script.process.pid) - before < 3000
+    # More threads than have histories, and more blocks than they may have to themselves.
     script("threads_at_once", 1100, "crowd")
-    expect_counts(daemon, {"script.churn": 40000, "script.crowd": 11000})
+    expect_counts(daemon, {"script.churn": 40000, **{f"script.crowd{i}": 1100 for i in range(16)}})
 
 
 def test_libraries_with_static_parts_of_their_own_share_one_connection(daemon, script):
@@ -127,6 +128,21 @@ def test_a_stopped_daemon_holds_nobody_up(daemon, script):
     expect_counts(daemon, {"script.stopped": 100_500})
 
 
+def test_a_kernel_that_cannot_populate_pages_loses_nothing(daemon, script):
+    script("refuse_advice")
+    script("names", 14, "old")
+    expect_counts(daemon, {f"script.old{i}": 1 for i in range(14)})
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to lock any amount of memory")
+def test_a_program_that_locks_its_memory_does_not_get_the_whole_region(daemon, script):
+    script("lock_memory")
+    before = private_kib(script.process.pid)
+    script("tasks", 10, "locked")
+    assert private_kib(script.process.pid) - before < 2048
+    expect_counts(daemon, {"script.locked": 10})
+
+
 @pytest.mark.parametrize("limit", ["--nofile=4", "--fsize=4096", "--as=30000000"])
 def test_tight_limits_do_not_harm_the_program(shared, spawn, limit):
     script = itt.Script(spawn, itt.measured(shared[1], ["prlimit", limit, itt.script_program()]))
@@ -135,7 +151,7 @@ def test_tight_limits_do_not_harm_the_program(shared, spawn, limit):
     script.finish()
 
 
-@pytest.mark.parametrize("path", ["absent.sock", "x" * 200])
+@pytest.mark.parametrize("path", ["absent.sock", "x" * 200], ids=["absent", "too long"])
 def test_a_program_runs_with_no_daemon_at_all(socket, spawn, path):
     script = itt.Script(spawn, itt.measured(socket.parent / path, [itt.script_program()]))
     script("names", 100_000, "name")

@@ -16,7 +16,7 @@
 static struct region *open_region(struct view *ret) {
   CLEANUP_CLOSE int fd = memfd_create("test", MFD_ALLOW_SEALING);
   assert_int_equal(ftruncate(fd, sizeof(struct region)), 0);
-  assert_int_equal(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK), 0);
+  assert_int_equal(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW), 0);
   assert_int_equal(write(fd, &(uint64_t){REGION_MAGIC}, 8), 8);
   assert_int_equal(view_open(ret, fd, SLOW_NS), 0);
   memset(ret->region->blocks, 0, 2 * REGION_ROWS * sizeof(struct region_block));

@@ -1,5 +1,6 @@
-/* Manners for code that runs on another program's threads. Nothing in the collector calls malloc,
- * which may itself be instrumented, or has thread-local variables, which can make dlopen fail. */
+/* Manners for code that runs on another program's threads. The collector takes no memory from
+ * malloc, which may itself be instrumented, and has no thread-local variable, which can make dlopen
+ * fail. */
 #pragma once
 
 #include "base/clock.h"

@@ -1,5 +1,6 @@
 /* Every ITT call that the collector implements, through Intel's headers and static part. It also
  * holds the collector's declarations against Intel's. */
+#ifdef WITH_INTEL_ITT
 #define INTEL_ITTNOTIFY_API_PRIVATE /* for the overlapped _ex forms */
 #include "itt.h"
 #include "tasks/collector/abi.h"
@@ -158,3 +159,4 @@ int main(void) {
   calls_that_are_ignored();
   return 0;
 }
+#endif

@@ -1,4 +1,5 @@
 /* itt_pairs KIND THREADS COUNT: prints the CPU nanoseconds that one repetition takes a thread. */
+#ifdef WITH_INTEL_ITT
 #include "itt.h"
 
 #include <pthread.h>
@@ -84,3 +85,4 @@ int main(int argc, char **argv) {
   printf("%f\n", sum / thread_count);
   return 0;
 }
+#endif

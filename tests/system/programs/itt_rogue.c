@@ -123,6 +123,13 @@ static void lingering(void) {
   ready();
 }
 
+/* Fills the queue behind a descriptor that will not close. */
+static void clogging(void) {
+  lingering();
+  for (int i = 0; i < 300; i++)
+    assert(write(dial(), "x", 1) == 1);
+}
+
 /* Keeps the header believable, so that the daemon reads on. */
 static void scribbling(void) {
   send_copies(dial(), make_region(sizeof *region, SEALS), 1);
@@ -170,8 +177,8 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*run)(void);
-  } misdeeds[] = {MISDEED(bad_messages), MISDEED(lingering), MISDEED(scribbling), MISDEED(hollow),
-                  MISDEED(flooding)};
+  } misdeeds[] = {MISDEED(bad_messages), MISDEED(lingering), MISDEED(clogging),
+                  MISDEED(scribbling),   MISDEED(hollow),    MISDEED(flooding)};
   assert(argc == 3);
   signal(SIGPIPE, SIG_IGN);
   snprintf(address.sun_path, sizeof address.sun_path, "%s", argv[1]);

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,6 +29,21 @@ int clock_gettime(clockid_t clock, struct timespec *ret) {
   int result = (int)syscall(SYS_clock_gettime, clock, ret);
   ret->tv_sec += clock_shift_s;
   return result;
+}
+
+/* As on Linux before 5.14, which cannot populate pages on request. */
+static bool refusing_advice;
+
+int madvise(void *start, size_t size, int advice) {
+  return (int)syscall(SYS_madvise, start, size, refusing_advice ? -1 : advice);
+}
+
+static void refuse_advice(void) {
+  refusing_advice = true;
+}
+
+static void lock_memory(void) {
+  assert(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
 }
 
 static void run_tasks(const char *name, long count) {
@@ -52,22 +68,30 @@ static void close_task(void) {
   end(domain);
 }
 
-static void names(void) {
-  for (long i = 0; i < number; i++) {
+static void run_numbered_tasks(long count) {
+  for (long i = 0; i < count; i++) {
     char name[sizeof word + 32];
     snprintf(name, sizeof name, "%s%ld", word, i);
     run_tasks(name, 1);
   }
 }
 
+static void names(void) {
+  run_numbered_tasks(number);
+}
+
 static void shift_clock(void) {
   clock_shift_s = number;
 }
 
-static void *brief_thread(void *barrier) {
+static void *brief_thread(void *unused) {
   run_tasks(word, 10);
-  if (barrier)
-    pthread_barrier_wait(barrier);
+  return unused;
+}
+
+static void *crowd_thread(void *barrier) {
+  run_numbered_tasks(16);
+  pthread_barrier_wait(barrier);
   return NULL;
 }
 
@@ -87,7 +111,7 @@ static void threads_at_once(void) {
   pthread_attr_init(&small);
   pthread_attr_setstacksize(&small, 256 * 1024);
   for (long i = 0; i < number; i++)
-    assert(pthread_create(&threads[i], &small, brief_thread, &barrier) == 0);
+    assert(pthread_create(&threads[i], &small, crowd_thread, &barrier) == 0);
   for (long i = 0; i < number; i++)
     pthread_join(threads[i], NULL);
   free(threads);
@@ -199,6 +223,8 @@ static const struct {
     COMMAND(close_task),
     COMMAND(names),
     COMMAND(shift_clock),
+    COMMAND(refuse_advice),
+    COMMAND(lock_memory),
     COMMAND(threads_in_turn),
     COMMAND(threads_at_once),
     COMMAND(start_background),
