@@ -229,8 +229,7 @@ def test_load_samples_give_each_task_its_memory_latency(collectd, spawn, socket,
         </Tasks>""", interval=0.5, **machine.options()))
     command = machine.confine(itt.measured(socket, [itt.build("itt_alternating.c")]))
     spawn(cgroup.wrap(command), stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
-    daemon.wait_until(lambda: sum(values.family("memload", "dram-all").get("samples", 0)
-                                  for values in daemon.rounds()) > 500, "load samples")
+    daemon.wait_until(lambda: sum(figures(daemon, "turns.first")) > 5000, "half a second of work")
     daemon.stop()
     report = json.loads(subprocess.check_output(
         [CLI, "report", daemon.directory / "cpustall", "--format", "json"]))
