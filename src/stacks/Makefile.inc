@@ -41,6 +41,6 @@ libcore_la_SOURCES += \
 	src/stacks/unwinder.h
 libcore_la_LIBADD += -liberty
 
-UNIT_TESTS += tests/unit/test_stacks tests/unit/test_symbols
+UNIT_TESTS += tests/unit/test_stacks tests/unit/test_symbols tests/unit/test_unwinding
 check_PROGRAMS += tests/stacks/reference
 tests_stacks_reference_LDADD = libcore.la

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/drops.h"
 #include "base/hash.h"
-#include "base/util.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <string.h>
@@ -148,15 +148,25 @@ static uint64_t pause_after(const struct load_job *job) {
   return LARGER(JIT_RELOAD_NS, job->cpu_ns * RELOAD_COST_FACTOR);
 }
 
+static void report_failure(const struct load_job *job) {
+  enum image_kind kind = job->request.kind;
+  if (kind == IMAGE_MODULE || (kind == IMAGE_JIT && job->error == -ENOENT))
+    return;
+  drops_add(DROP_UNREADABLE_FILES, 1);
+  if (kind == IMAGE_KERNEL && job->error == -EPERM)
+    log_message(LOG_LEVEL_WARNING, "stacks: /proc/kallsyms hides its addresses, so kernel frames "
+                                   "get no names; grant CAP_SYSLOG, with kernel.kptr_restrict "
+                                   "below 2");
+}
+
 /* A file that can no longer be found keeps its old image: nothing says that it has changed. */
 static void deliver_load(struct file_job *base) {
   struct load_job *job = (struct load_job *)base;
   struct loaded *loaded = job->loaded;
-  bool expected = job->request.kind == IMAGE_MODULE ||
-                  (job->request.kind == IMAGE_JIT && job->error == -ENOENT);
-  if (job->image ? job->image->damaged : !loaded->object.image && !loaded->failures && !expected)
-    drops_add(DROP_UNREADABLE_FILES, 1);
+  if (!job->image && !loaded->object.image && !loaded->failures)
+    report_failure(job);
   if (job->image) {
+    drops_add(DROP_UNREADABLE_FILES, job->image->damaged);
     object_set_image(&loaded->object, job->image);
     loaded->stamp = job->stamp;
   }

@@ -39,8 +39,6 @@ static void clear_cache(struct object *object) {
   object->profile_serial = 0;
   intern_deinit(&object->functions);
   intern_deinit(&object->names);
-  if (object->image && object->image->unwind_table)
-    unwind_table_forget(object->image->unwind_table);
 }
 
 void object_init(struct object *object, enum image_kind kind, const char *path, bool recorded,

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/drops.h"
-#include "base/util.h"
+#include "base/log.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -19,7 +19,7 @@
 
 struct survey_job {
   struct file_job job;
-  uint32_t pid, origin_pid;
+  uint32_t pid, tid, origin_pid;
   struct survey survey;
   struct processes *processes; /* the rest is not for the worker */
   struct process *process;
@@ -265,10 +265,10 @@ void processes_note(struct processes *processes, const struct record *record) {
 
 static void run_survey(struct job *base) {
   struct survey_job *job = (struct survey_job *)base;
-  survey_take(job->pid, MAPPINGS_MAX, &job->survey);
-  if (!job->survey.count && job->origin_pid) {
+  survey_take(job->pid, job->tid, MAPPINGS_MAX, &job->survey);
+  if (!job->survey.count && !job->survey.forbidden && job->origin_pid) {
     survey_deinit(&job->survey);
-    survey_take(job->origin_pid, MAPPINGS_MAX, &job->survey);
+    survey_take(job->origin_pid, 0, MAPPINGS_MAX, &job->survey);
   }
 }
 
@@ -294,9 +294,21 @@ static void adopt_survey(const struct survey_job *job) {
   process->space = space;
 }
 
+static void note_refusal(struct processes *processes, uint32_t pid) {
+  drops_add(DROP_UNREADABLE_FILES, 1);
+  if (!processes->told_of_refusal)
+    log_message(LOG_LEVEL_WARNING,
+                "stacks: may not read /proc/%u/maps, so other users' programs that were already "
+                "running get no function names; grant CAP_SYS_PTRACE",
+                pid);
+  processes->told_of_refusal = true;
+}
+
 static void deliver_survey(struct file_job *base) {
   struct survey_job *job = (struct survey_job *)base;
   struct process *process = job->process;
+  if (job->survey.forbidden)
+    note_refusal(job->processes, job->pid);
   /* After an exec, or once the pid is another's, /proc describes a different program. */
   if (!process->replaced && job->survey.count)
     adopt_survey(job);
@@ -313,7 +325,7 @@ static void deliver_survey(struct file_job *base) {
   destroy_survey(&base->job);
 }
 
-static int start_survey(struct processes *processes, struct process *process) {
+static int start_survey(struct processes *processes, struct process *process, uint32_t tid) {
   struct binaries *binaries = processes->spaces.binaries;
   struct survey_job *job = malloc(sizeof *job);
   if (!job)
@@ -321,6 +333,7 @@ static int start_survey(struct processes *processes, struct process *process) {
   *job = (struct survey_job){
       .job = {.job = {.run = run_survey, .destroy = destroy_survey}, .deliver = deliver_survey},
       .pid = process->pid,
+      .tid = tid,
       .origin_pid = process->epoch ? 0 : process->origin_pid,
       .processes = processes,
       .process = process_hold(process),
@@ -340,7 +353,8 @@ static int start_survey(struct processes *processes, struct process *process) {
   return process->surveying ? -EAGAIN : 0;
 }
 
-int process_refresh(struct processes *processes, struct process *process, bool in_doubt) {
+int process_refresh(struct processes *processes, struct process *process, uint32_t tid,
+                    bool in_doubt) {
   const struct binaries *binaries = processes->spaces.binaries;
   bool stale = process->epoch != processes->epoch;
   if (process->surveying)
@@ -350,7 +364,7 @@ int process_refresh(struct processes *processes, struct process *process, bool i
   if (process->surveyed_ns &&
       binaries->now_ns - process->surveyed_ns < (stale ? SURVEY_PAUSE_NS : DOUBT_PAUSE_NS))
     return 0;
-  return start_survey(processes, process);
+  return start_survey(processes, process, tid);
 }
 
 /* A process that has gone is taken to be its nearest living ancestor's. */

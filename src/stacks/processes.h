@@ -33,6 +33,7 @@ struct process {
 struct processes {
   struct address_spaces spaces;
   bool own_processes;
+  bool told_of_refusal;
   size_t max_bytes;
   struct table by_pid;
   LIST_HEAD(, process) surveyed; /* held for their jobs */
@@ -61,7 +62,8 @@ void process_release(struct processes *processes, struct process *process);
 
 /* Starts a survey if one is due, and returns -EAGAIN until it is in. `in_doubt` says that the
  * process has run code outside every mapping that we know. */
-int process_refresh(struct processes *processes, struct process *process, bool in_doubt);
+int process_refresh(struct processes *processes, struct process *process, uint32_t tid,
+                    bool in_doubt);
 const struct owner *process_owner(struct processes *processes, struct process *process);
 /* NULL without memory. */
 struct binary *process_jit(struct processes *processes, struct process *process);

@@ -193,9 +193,10 @@ static bool enqueue(struct stacks *stacks, const struct trace_request *request,
 /* Returns whether the process's mappings are still being read. */
 static bool refresh(struct stacks *stacks, struct process *process, const struct sample *sample) {
   uint64_t address = trace_user_address(sample);
-  return process &&
-         process_refresh(&stacks->processes, process,
-                         address && !address_space_find(process->space, address)) == -EAGAIN;
+  if (!process)
+    return false;
+  bool in_doubt = address && !address_space_find(process->space, address);
+  return process_refresh(&stacks->processes, process, sample->tid, in_doubt) == -EAGAIN;
 }
 
 void stacks_add(struct stacks *stacks, const struct sample *sample,

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -86,8 +87,10 @@ static void read_mappings(uint32_t pid, size_t max_mappings, struct survey *surv
   char path[64], line[PATH_MAX + 256];
   snprintf(path, sizeof path, "/proc/%u/maps", pid);
   FILE *maps = fopen(path, "re");
-  if (!maps)
+  if (!maps) {
+    survey->forbidden = errno == EACCES;
     return;
+  }
   size_t path_bytes = 0;
   /* A path longer than the buffer must not pass for a line of its own. */
   for (bool at_start = true, whole; fgets(line, sizeof line, maps); at_start = whole) {
@@ -107,8 +110,10 @@ static void read_mappings(uint32_t pid, size_t max_mappings, struct survey *surv
   fclose(maps);
 }
 
-void survey_take(uint32_t pid, size_t max_mappings, struct survey *ret) {
+void survey_take(uint32_t pid, uint32_t tid, size_t max_mappings, struct survey *ret) {
   read_mappings(pid, max_mappings, ret);
+  if (!ret->count && tid && tid != pid)
+    read_mappings(tid, max_mappings, ret);
   read_name(pid, ret->name);
 }
 

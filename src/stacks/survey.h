@@ -11,10 +11,12 @@ struct survey {
   struct mapping_record *mappings; /* the executable ones, with paths of their own */
   size_t count, capacity;
   size_t left_out;
+  bool forbidden;
 };
 
-/* `ret` starts all zero. A kernel thread has a name and no mappings. */
-void survey_take(uint32_t pid, size_t max_mappings, struct survey *ret);
+/* `ret` starts all zero. A kernel thread has a name and no mappings. `tid` is a thread to ask if
+ * the main one has ended, or 0. */
+void survey_take(uint32_t pid, uint32_t tid, size_t max_mappings, struct survey *ret);
 void survey_deinit(struct survey *survey);
 
 /* The length of a mapped path, less the mark that the kernel adds once the file is unlinked. */

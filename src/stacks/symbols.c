@@ -105,6 +105,8 @@ const struct symbol *symbols_find(const struct symbols *symbols, uint64_t addres
   size_t low = 0, high = symbols->count;
   while (low < high) {
     size_t middle = low + (high - low) / 2;
+    __builtin_prefetch(&symbols->items[(low + middle) / 2]);
+    __builtin_prefetch(&symbols->items[(middle + high) / 2]);
     if (symbols->items[middle].start <= address)
       low = middle + 1;
     else

@@ -9,6 +9,8 @@
 #define TABLE_READS_MAX 8192
 /* How many calls deep a CPU may have run on before it took the registers of a precise sample. */
 #define SKID_FRAMES_MAX 3
+#define PREFETCH_BYTES 768
+#define CACHE_LINE_BYTES 64
 
 struct tracing {
   const struct tracer *tracer;
@@ -126,9 +128,20 @@ static enum step_result step(struct tracing *tracing, const struct rule *rule, u
                        rule->kind == RULE_LIBUNWIND_SIGNAL, walk);
 }
 
+/* Another CPU wrote the copy, so each frame would otherwise wait for memory in its turn. */
+static size_t prefetch_stack(const struct stack_walk *walk, size_t fetched) {
+  size_t reached = walk->registers.values[REGISTER_SP] - walk->stack_address;
+  size_t end = SMALLER(reached + PREFETCH_BYTES, walk->stack_size);
+  for (fetched = LARGER(fetched, reached); fetched < end; fetched += CACHE_LINE_BYTES)
+    __builtin_prefetch(walk->stack + fetched);
+  return fetched;
+}
+
 static void unwind(struct tracing *tracing, struct stack_walk *walk) {
   enum step_result result = STEP_CALLER;
+  size_t fetched = 0;
   for (bool leaf = true; result == STEP_CALLER && !tracing->stopped; leaf = false) {
+    fetched = prefetch_stack(walk, fetched);
     /* A call that never returns may be its function's last instruction. */
     uint64_t address = walk->registers.values[REGISTER_PC] - !walk->interrupted;
     const struct site *site = user_site(tracing, address);

@@ -9,8 +9,10 @@
 #include <errno.h>
 #include <string.h>
 
-/* What libdw keeps of an entry that it has found: its own record and a tree node. */
-#define LIBDW_ENTRY_BYTES 112
+/* libdw keeps every entry that it has found in a tree, which soon costs more to search than the
+ * index does, so it is made to start afresh this often. */
+#define SEARCHES_PER_READER 128
+#define READER_BYTES (SEARCHES_PER_READER * 128)
 
 /* libdw takes only ELF files, so the copy is one: these headers, .eh_frame, then .eh_frame_hdr. */
 struct wrapper {
@@ -150,8 +152,7 @@ static int append_index(struct unwind_table *table, uint64_t address, struct ind
       .index_count = index->count,
   };
   write_wrapper(table, header_offset);
-  table->elf = elf_memory((char *)bytes, size);
-  return table->elf ? 0 : -ENOMEM;
+  return 0;
 }
 
 static int fill(struct unwind_table *table, const struct elf_file *file,
@@ -197,9 +198,11 @@ int unwind_table_create(const struct elf_file *file, size_t max_bytes, struct un
   return error;
 }
 
-void unwind_table_forget(struct unwind_table *table) {
+static void close_reader(struct unwind_table *table) {
   if (table->cfi)
     dwarf_cfi_end(table->cfi);
+  elf_end(table->elf);
+  table->elf = NULL;
   table->cfi = NULL;
   table->searches = 0;
 }
@@ -207,8 +210,7 @@ void unwind_table_forget(struct unwind_table *table) {
 void unwind_table_destroy(struct unwind_table *table) {
   if (!table)
     return;
-  unwind_table_forget(table);
-  elf_end(table->elf);
+  close_reader(table);
   free(table->bytes);
   free(table);
 }
@@ -216,8 +218,7 @@ void unwind_table_destroy(struct unwind_table *table) {
 size_t unwind_table_bytes(const struct unwind_table *table) {
   if (!table)
     return 0;
-  return sizeof *table + table->size +
-         SMALLER(table->searches, table->view.index_count) * LIBDW_ENTRY_BYTES;
+  return sizeof *table + table->size + READER_BYTES;
 }
 
 size_t unwind_table_refused(const struct unwind_table *table) {
@@ -235,6 +236,8 @@ static bool find_function(const struct unwind_view *view, uint64_t address, uint
   size_t low = 0, high = view->index_count;
   while (low < high) {
     size_t middle = low + (high - low) / 2;
+    __builtin_prefetch(&index[(low + middle) / 2]);
+    __builtin_prefetch(&index[(middle + high) / 2]);
     if (index[middle].code <= wanted)
       low = middle + 1;
     else
@@ -247,10 +250,12 @@ static bool find_function(const struct unwind_view *view, uint64_t address, uint
 
 Dwarf_Frame *unwind_table_find(struct unwind_table *table, uint64_t address,
                                uint64_t *ret_function) {
-  if (!table->cfi)
-    table->cfi = dwarf_getcfi_elf(table->elf);
+  if (!table->cfi || ++table->searches == SEARCHES_PER_READER) {
+    close_reader(table);
+    table->elf = elf_memory((char *)table->bytes, table->size);
+    table->cfi = table->elf ? dwarf_getcfi_elf(table->elf) : NULL;
+  }
   Dwarf_Frame *row;
-  table->searches++;
   if (!find_function(&table->view, address, ret_function) ||
       dwarf_cfi_addrframe(table->cfi, address, &row) != 0)
     return NULL;

@@ -33,5 +33,3 @@ const struct unwind_view *unwind_table_view(const struct unwind_table *table);
 /* The row for `address`, which the caller frees, and the start of its function; or NULL. */
 Dwarf_Frame *unwind_table_find(struct unwind_table *table, uint64_t address,
                                uint64_t *ret_function);
-/* Releases what libdw has kept from those searches. */
-void unwind_table_forget(struct unwind_table *table);

@@ -69,9 +69,10 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
     return -UNW_EINVAL;
   if (read_table(step->table, address, value) || stack_walk_read(step->walk, address, value))
     return 0;
-  /* The search also fetches the address of a C++ personality routine, which only throwing needs. */
+  /* The search also fetches a C++ personality routine, which only throwing needs, and on aarch64
+   * a step begins by looking at the code, to see whether it is a signal's trampoline. */
   *value = 0;
-  return step->searching ? 0 : -UNW_EINVAL;
+  return step->searching || address == FILE_BASE + step->address ? 0 : -UNW_EINVAL;
 }
 
 static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value,

@@ -14,14 +14,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+import urllib.request
+from collections import Counter, defaultdict
+from functools import cache
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from harness import real_programs  # noqa: E402
 from harness.collectd import Collectd  # noqa: E402
-from harness.processes import Cgroup, cpu_seconds, running, wait_for  # noqa: E402
+from harness.processes import Cgroup, cpu_seconds, free_port, running, wait_for  # noqa: E402
 from harness.profiles import read_stacks  # noqa: E402
 
 FREQUENCY = 999
@@ -38,8 +40,9 @@ def workload(name, directory, cgroup):
     command = {
         "redis": lambda: real_programs.redis_server(socket),
         "python": real_programs.python,
-        "cc1": lambda: ["sh", "-c", 'while "$@"; do :; done', "sh",
-                        *real_programs.cc1(directory, 600)],
+        "cc1": lambda: real_programs.cc1_on_our_sources(directory),
+        "cc1-arithmetic": lambda: ["sh", "-c", 'while "$@"; do :; done', "sh",
+                                   *real_programs.cc1_on_arithmetic(directory, 600)],
         "xz": real_programs.xz,
     }[name]()
     with contextlib.ExitStack() as stack:
@@ -50,12 +53,29 @@ def workload(name, directory, cgroup):
         yield
 
 
+def serving_prometheus(directory, block):
+    port = free_port()
+    daemon = Collectd(directory, block, interval=INTERVAL, capture=False, extra=f"""
+        LoadPlugin write_prometheus
+        <Plugin write_prometheus>
+          Host "127.0.0.1"
+          Port "{port}"
+        </Plugin>""")
+    daemon.url = f"http://127.0.0.1:{port}/metrics"
+    return daemon
+
+
+def lost_samples(daemon):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(daemon.url) as page:
+        return float(re.search(r"lost_samples.*} (\S+)", page.read().decode())[1])
+
+
 def plugin(directory, cgroup, settings=""):
-    return Collectd(directory, f'Target "cgroup" "{cgroup.path}"\n{settings}', interval=INTERVAL)
+    return serving_prometheus(directory, f'Target "cgroup" "{cgroup.path}"\n{settings}')
 
 
 def bare_collectd(directory):
-    daemon = Collectd(directory, "", interval=INTERVAL)
+    daemon = serving_prometheus(directory, "")
     daemon.config.write_text(re.sub(r"LoadPlugin cpustall|<Plugin cpustall>\s*</Plugin>", "",
                                     daemon.config.read_text()))
     return daemon
@@ -77,7 +97,7 @@ def cpu_of_finished(process):
 
 @contextlib.contextmanager
 def perf(directory, cgroup):
-    """Records while the body runs, then fills in the CPU seconds and the samples by leaf."""
+    """Records while the body runs, then fills in the CPU seconds and the samples by (leaf, file)."""
     data, script, result = directory / "perf.data", directory / "perf.txt", {}
     data.unlink(missing_ok=True)
     with running(["perf", "record", "-e", "cpu-clock", "-G", cgroup.path, "-a", "-F", FREQUENCY,
@@ -91,8 +111,8 @@ def perf(directory, cgroup):
             ["perf", "script", "--no-inline", "-F", "tid,ip,sym,dso", "-i", data],
             stdout=out, stderr=subprocess.DEVNULL) as reader:
         result["cpu"] += cpu_of_finished(reader)
-    samples = re.findall(r"^ *\d+ *\n(?:\s+[0-9a-f]+ (.*) \(.*\)$)?", script.read_text(), re.M)
-    result["leaves"] = Counter(name.split("@")[0] for name in samples)
+    samples = re.findall(r"^ *\d+ *\n(?:\s+[0-9a-f]+ (.*) \((.*)\)$)?", script.read_text(), re.M)
+    result["leaves"] = Counter(samples)
     data.unlink()
 
 
@@ -121,15 +141,34 @@ def measure(ours, bare, seconds):
             "mib": peak_mib(ours.pid) - peak_mib(bare.pid)}
 
 
+@cache
+def aliases_in(path):
+    """For each symbol of a file or of its debug file, all the names of its address."""
+    def output(*command):
+        return subprocess.run(command, capture_output=True, text=True).stdout
+    debug = [f"/usr/lib/debug/.build-id/{found[:2]}/{found[2:]}.debug"
+             for found in re.findall(r"Build ID: (\w+)", output("readelf", "-n", path))]
+    by_address = defaultdict(set)
+    for address, name in re.findall(r"^(\w+) \w ([^@\n]+)",
+                                    output("nm", path, *debug) + output("nm", "-D", path), re.M):
+        by_address[address].add(name)
+    return {name: names for names in by_address.values() for name in names}
+
+
 def worst_share_gap(ours, perfs):
-    """Over perf's ten hottest named functions. Of aliases, the two tools may pick different ones,
-    so a name that we lack is matched by its ending: __GI___libc_malloc is malloc."""
-    def our_count(name):
-        return ours[name] or sum(count for our_name, count in ours.items()
-                                 if not perfs[our_name] and name.endswith(our_name.lstrip("_")))
-    named = [name for name, _ in perfs.most_common() if name and name != "[unknown]"][:10]
-    return max((100 * abs(our_count(name) / ours.total() - perfs[name] / perfs.total()), name)
-               for name in named)
+    """Over perf's ten hottest named functions. The two tools may pick different aliases, and
+    several of perf's functions may share a name."""
+    def plain(name):
+        return name.split("@")[0].removeprefix("__vdso_")
+
+    named = [leaf for leaf, _ in perfs.most_common()
+             if leaf[0] not in ("", "[unknown]") and not leaf[0].endswith("@plt")]
+    gaps = []
+    for name, path in named[:10]:
+        names = aliases_in(path).get(plain(name), {plain(name)})
+        theirs = sum(perfs[leaf] for leaf in named if plain(leaf[0]) in names) / perfs.total()
+        gaps.append((100 * abs(sum(ours[name] for name in names) / ours.total() - theirs), name))
+    return max(gaps)
 
 
 def compare(name, directory, seconds, perf_start_up):
@@ -137,7 +176,7 @@ def compare(name, directory, seconds, perf_start_up):
         with (bare_collectd(directory / f"{name}-bare") as bare,
               plugin(directory / name, cgroup, stacks_at(FREQUENCY)) as ours):
             run = measure(ours, bare, seconds)
-            lost = ours.rounds()[-1].family("drops")["lost_samples"]
+            lost = lost_samples(ours)
     stacks, perf_samples = run["stacks"], theirs["leaves"].total()
     steady = 1e6 * run["steady_cpu"] / run["steady_samples"]
     whole = 1e6 * run["cpu"] / stacks.total()
@@ -188,18 +227,20 @@ def slowdown(directory, rounds=15):
 def main():
     parts = [*WORKLOADS, "defaults", "slowdown"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", nargs="+", choices=[*parts, "cc1-arithmetic"],
+                        default=parts)
     parser.add_argument("--seconds", type=int, choices=range(20, 3601, INTERVAL), default=30,
                         metavar="N", help="for each workload, a multiple of 10")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         directory = Path(name)
-        with Cgroup() as cgroup, workload("xz", directory, cgroup), perf(directory, cgroup) as brief:
+        with (Cgroup() as cgroup, workload("xz", directory, cgroup),
+              perf(directory, cgroup) as brief):
             time.sleep(0.1)
         print("| workload | samples | steady µs a sample, ours / perf's | with start-up | MiB | "
               "whole stacks | lost | largest gap in top 10, points |\n" + "|---" * 8 + "|")
         for part in options.only:
-            if part in WORKLOADS:
+            if part not in ("defaults", "slowdown"):
                 compare(part, directory, options.seconds, brief["cpu"])
         if "defaults" in options.only:
             default_cost(directory, options.seconds + 2 * INTERVAL)

@@ -3,6 +3,8 @@ import random
 import subprocess
 from pathlib import Path
 
+from harness.paths import SOURCE
+
 PYTHON_WORK = r"""
 import ast, json, pathlib, re, zlib
 sources = sorted(pathlib.Path(ast.__file__).parent.glob("*.py"))
@@ -19,8 +21,23 @@ def python():
     return ["/usr/bin/python3", "-c", PYTHON_WORK]
 
 
-def cc1(directory, functions):
-    """Compiles about 60 generated functions a second."""
+def cc1_program():
+    return subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
+
+
+def cc1_on_our_sources(directory):
+    """One process after another, as in a build."""
+    for source in (SOURCE / "src").glob("*/*.c"):
+        output = Path(directory) / f"{source.parent.name}-{source.stem}.i"
+        if source.parent.name in ("base", "kernel", "samples", "stacks") and not output.exists():
+            subprocess.run(["gcc", "-E", "-D_GNU_SOURCE", f"-I{SOURCE}/src", source, "-o", output],
+                           check=True)
+    return ["sh", "-c", 'while :; do for i in "$1"/*.i; do "$0" -quiet -O2 -fpreprocessed "$i" '
+            '-o /dev/null; done; done', cc1_program(), directory]
+
+
+def cc1_on_arithmetic(directory, functions):
+    """Generated loops, which keep the compiler in passes with very large frames."""
     pick = random.Random(1)
     source = Path(directory) / "generated.c"
     with open(source, "w") as out:
@@ -32,8 +49,7 @@ def cc1(directory, functions):
                           f" if (s % {c} == 1) t += a[i + {b}] / {a}; else a[i] = s - t; }}\n")
             callee = f" + f{pick.randrange(number)}(a, t, s)" if number else ""
             out.write(f"return s{callee}; }}\n")
-    program = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
-    return [program, "-quiet", "-O2", "-nostdinc", source, "-o", "/dev/null"]
+    return [cc1_program(), "-quiet", "-O2", "-nostdinc", source, "-o", "/dev/null"]
 
 
 def xz(program_to_pack="/usr/bin/python3"):

@@ -46,9 +46,10 @@ class Stage(contextlib.ExitStack):
         return Path(shutil.copy(program or scenes_program(), path))
 
     def start(self, *command, gated=False, finishes=True):
+        gate = {"STACK_SCENES_GATE": "1"} if gated else {}
         process = self.enter_context(running(
             self.cgroup.wrap(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
-            cwd=self.directory, env={**os.environ, **({"STACK_SCENES_GATE": "1"} if gated else {})}))
+            cwd=self.directory, env={**os.environ, **gate}))
         if gated:
             assert process.stdout.readline() == b"ready\n"
         if finishes:

@@ -1,5 +1,6 @@
 """Files that a monitored user controls cost a short stack and a count, and leak nothing."""
 import os
+import struct
 import threading
 
 import pytest
@@ -47,9 +48,9 @@ def with_a_million_symbols(stage):
     elf = bytearray(program.read_bytes())
     headers = range(int.from_bytes(elf[40:48], "little"), len(elf), 64)
     header = next(at for at in headers if elf[at + 4:at + 8] == b"\2\0\0\0")
-    symbols = b"".join(b"\1\0\0\0\x12\0\1\0" + (2**32 + 16 * (n * 7919 % 10**6)).to_bytes(8, "little")
-                       + b"\x10\0\0\0\0\0\0\0" for n in range(10**6))
-    elf[header + 24:header + 40] = len(elf).to_bytes(8, "little") + len(symbols).to_bytes(8, "little")
+    symbols = b"".join(struct.pack("<IBBHQQ", 1, 0x12, 0, 1, 2**32 + 16 * (n * 7919 % 10**6), 16)
+                       for n in range(10**6))
+    struct.pack_into("<QQ", elf, header + 24, len(elf), len(symbols))
     program.write_bytes(elf + symbols)
     return program
 
@@ -141,7 +142,8 @@ def test_a_bad_unwind_table_gives_a_short_stack(stage, process):
 
 def test_a_million_symbols_leave_the_exported_ones(stage):
     assert_mostly(stage.result.of("million"), "exported")
-    assert max(values.family("health")["memory_bytes"] for values in stage.daemon.rounds()) < 32 << 20
+    for values in stage.daemon.rounds():
+        assert values.family("health")["memory_bytes"] < 32 << 20
 
 
 @pytest.mark.parametrize("process", BAD_MAPS)

@@ -71,8 +71,8 @@ def test_redis_under_load_has_named_stacks_that_reach_main(spawn, collectd, clea
 
 
 def test_stacks_equal_those_of_uncached_libunwind(tmp_path):
-    commands = [real_programs.python(), real_programs.cc1(tmp_path, 600), real_programs.xz(),
-                [scenes_program(), "signalled"], [scenes_program(), "realigned"]]
+    commands = [real_programs.python(), real_programs.cc1_on_arithmetic(tmp_path, 600),
+                real_programs.xz(), [scenes_program(), "signalled"], [scenes_program(), "realigned"]]
     samples = same = 0
     differences = []
     for command, count in zip(commands, [2500, 2500, 1000, 300, 300]):
@@ -122,7 +122,7 @@ def forget_map(cleanup, process):
 
 def test_node_functions_are_named_from_its_perf_map(spawn, collectd, cleanup, tmp_path):
     node = spawn(["node", "--perf-basic-prof", "-e", """
-        function mixNumbers(x) { for (let i = 0; i < 1e5; i++) x = (x * 31 + i) % 1000003; return x; }
+        function mixNumbers(x) { for (let i = 0; i < 1e5; i++) x = (x * 31 + i) % 9973; return x; }
         for (let x = 1; ; ) x = [x].map(mixNumbers)[0];"""], cwd=tmp_path)
     forget_map(cleanup, node)
     daemon = watch(collectd, node, stacks="Top 100")

@@ -80,7 +80,7 @@ static void note_mapping(struct mapping_record mapping) {
 /* Tells of this program's code as if `pid` had mapped it, under a path with `slashes` to spare. */
 static void map_our_code(uint32_t pid, int slashes, const struct file_identity *identity) {
   struct survey survey = {0};
-  survey_take(self, MAPPINGS_MAX, &survey);
+  survey_take(self, 0, MAPPINGS_MAX, &survey);
   for (size_t i = 0; i < survey.count; i++) {
     struct mapping_record mapping = survey.mappings[i];
     if (INSIDE(stacks_add) - mapping.start >= mapping.length)
