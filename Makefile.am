@@ -51,7 +51,6 @@ include src/plugin/Makefile.inc
 include src/perfdata/Makefile.inc
 include src/cli/Makefile.inc
 include conf/Makefile.inc
-include tests/pmu-sim/Makefile.inc
 include tests/fuzz/Makefile.inc
 
 install-data-hook: $(INSTALL_DATA_HOOKS)

@@ -33,9 +33,19 @@ static int open_once(struct perf_event_attr *attr, const struct event_site *site
       (int)syscall(SYS_perf_event_open, attr, pid, site->cpu, leader_fd, flags));
 }
 
+/* The kernel says ENOENT both for an event that it lacks and for a cgroup that it cannot count. */
+static bool lacks_controller(const struct event_site *site) {
+  struct perf_event_attr dummy = perf_attr_for(
+      &(struct event_code){.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY});
+  CLEANUP_CLOSE int fd = open_once(&dummy, site, -1);
+  return fd == -ENOENT;
+}
+
 int perf_open(struct perf_event_attr *attr, const struct event_site *site, int leader_fd) {
   attr->inherit = site->kind == TARGET_PID;
   int fd = open_once(attr, site, leader_fd);
+  if (fd == -ENOENT && site->kind == TARGET_CGROUP && lacks_controller(site))
+    return -ENXIO;
   /* Only a thread's events are allowed at a level that forbids kernel mode. */
   if (fd != -EACCES || site->kind != TARGET_PID || attr->exclude_kernel || attr->exclude_user)
     return fd;
@@ -47,7 +57,7 @@ int perf_open(struct perf_event_attr *attr, const struct event_site *site, int l
   return fd;
 }
 
-static bool has_capability(unsigned capability) {
+bool has_capability(unsigned capability) {
   struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
   struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3] = {0};
   return syscall(SYS_capget, &header, data) == 0 &&
@@ -102,6 +112,12 @@ void perf_explain(int error, const char *event, enum target_kind kind, size_t de
   case ENOENT:
   case EOPNOTSUPP:
     diagnosis_set(ret, SIGNAL_UNSUPPORTED, "%s: this machine's PMU does not offer it", event);
+    break;
+  case ENXIO:
+    diagnosis_set(ret, SIGNAL_BROKEN,
+                  "the perf_event controller is not on the cgroup v2 hierarchy");
+    diagnosis_set_remedy(ret,
+                         "boot with systemd.unified_cgroup_hierarchy=1 or cgroup_no_v1=perf_event");
     break;
   case ENOSYS:
     diagnosis_set(ret, SIGNAL_BROKEN, "perf_event_open is not available");

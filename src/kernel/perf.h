@@ -30,6 +30,9 @@ struct perf_event_attr perf_attr_for(const struct event_code *code);
  * `attr` and does that. `leader_fd` is -1 for a group's leader. */
 int perf_open(struct perf_event_attr *attr, const struct event_site *site, int leader_fd);
 
+/* Whether this process has a CAP_* in effect. */
+bool has_capability(unsigned capability);
+
 /* Turns a failure to open the event called `event` into a reason and a remedy.
  * `descriptors_needed` is the caller's whole need, quoted when the limit is the cause. */
 void perf_explain(int error, const char *event, enum target_kind kind, size_t descriptors_needed,

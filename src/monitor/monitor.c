@@ -13,8 +13,9 @@
 #include <pthread.h>
 #include <string.h>
 
-/* collectd reads straight after init, when ratios would rest on a handful of counts. */
-#define SHORTEST_FIRST_INTERVAL_NS (200 * NS_PER_MS)
+/* collectd reads straight after init, and twice in a row after a late read. Ratios would then rest
+ * on a handful of counts, so a read that comes this soon, and sooner than usual, is passed over. */
+#define SHORT_INTERVAL_NS (200 * NS_PER_MS)
 #define SNAPSHOT_PATIENCE_NS NS_PER_S
 /* A file job that takes this long is stuck, not slow. */
 #define FILE_STUCK_SECONDS 30
@@ -30,10 +31,11 @@ struct monitor {
   struct cpu_list cpus;
   struct cgroup_list cgroups;
   struct signal_log log;
-  uint64_t created_ns, last_read_ns; /* monotonic */
-  uint64_t last_recording_ns;        /* monotonic */
-  uint64_t reading_cpu_ns;           /* of all reads so far */
-  uint64_t cpu_at_last_read_ns;      /* of all our threads */
+  uint64_t shortest_interval_ns;
+  uint64_t last_read_ns;        /* monotonic */
+  uint64_t last_recording_ns;   /* monotonic */
+  uint64_t reading_cpu_ns;      /* of all reads so far */
+  uint64_t cpu_at_last_read_ns; /* of all our threads */
   double read_ms;
 };
 
@@ -69,7 +71,7 @@ static int start(struct monitor *monitor) {
   /* Last, because counters for many cgroups can take every descriptor that is left. */
   if (error == 0)
     counters_read(monitor->counters, &monitor->cpus, &monitor->cgroups);
-  monitor->created_ns = monitor->last_read_ns = monitor->last_recording_ns = clock_monotonic_ns();
+  monitor->last_read_ns = monitor->last_recording_ns = clock_monotonic_ns();
   return error;
 }
 
@@ -80,6 +82,7 @@ int monitor_create(const struct options *options, struct monitor **ret) {
   *monitor = (struct monitor){.mutex = PTHREAD_MUTEX_INITIALIZER,
                               .options = options,
                               .target = options->target,
+                              .shortest_interval_ns = SHORT_INTERVAL_NS,
                               .read_ms = NAN};
   descriptors_raise_limit();
   target_pin(&monitor->target);
@@ -191,8 +194,11 @@ static void end_interval(struct monitor *monitor, uint64_t final_patience_ns,
 
 void monitor_read(struct monitor *monitor, interval_handler *handler, void *context) {
   pthread_mutex_lock(&monitor->mutex);
-  if (clock_monotonic_ns() - monitor->created_ns >= SHORTEST_FIRST_INTERVAL_NS)
+  uint64_t elapsed_ns = clock_monotonic_ns() - monitor->last_read_ns;
+  if (elapsed_ns >= monitor->shortest_interval_ns) {
+    monitor->shortest_interval_ns = SMALLER(elapsed_ns / 4, SHORT_INTERVAL_NS);
     end_interval(monitor, 0, handler, context);
+  }
   pthread_mutex_unlock(&monitor->mutex);
 }
 

@@ -15,7 +15,8 @@ void monitor_destroy(struct monitor *monitor);
 
 typedef void interval_handler(const struct interval *interval, void *context);
 
-/* Ends the current interval and shows it to `handler`, which keeps no pointer into it. */
+/* Ends the current interval and shows it to `handler`, which keeps no pointer into it. An
+ * interval that has only just begun goes on instead. */
 void monitor_read(struct monitor *monitor, interval_handler *handler, void *context);
 /* As monitor_read, for the last time: waits up to `patience_ns` for files that samples need. */
 void monitor_finish(struct monitor *monitor, uint64_t patience_ns, interval_handler *handler,

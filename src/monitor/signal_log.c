@@ -17,7 +17,8 @@ static bool same_diagnosis(const struct diagnosis *a, const struct diagnosis *b)
 static void write_line(const char *names, const struct diagnosis *diagnosis) {
   const char *separator = diagnosis->remedy[0] ? ". Remedy: " : "";
   if (diagnosis->state == SIGNAL_WORKING)
-    log_message(LOG_LEVEL_INFO, "%s: %s", names, diagnosis->reason);
+    log_message(LOG_LEVEL_INFO, "%s: %s%s%s", names, diagnosis->reason, separator,
+                diagnosis->remedy);
   else if (diagnosis->state == SIGNAL_UNSUPPORTED)
     log_message(LOG_LEVEL_NOTICE, "%s not available: %s%s%s", names, diagnosis->reason, separator,
                 diagnosis->remedy);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <math.h>
 #include <sched.h>
 #include <string.h>
@@ -205,6 +206,10 @@ static int open_on_cpus(struct source *source, const struct source_setting *sett
     diagnosis_set(diagnosis, SIGNAL_WORKING, "sampling %s on %zu CPUs%s", name ? name : "cpu-clock",
                   request.event_count,
                   source->sampler.attr.exclude_kernel ? ", user mode only" : "");
+  if (error == 0 && source->kind != SOURCE_LOADS && !setting->target->own &&
+      !has_capability(CAP_SYS_PTRACE))
+    diagnosis_set_remedy(diagnosis,
+                         "grant CAP_SYS_PTRACE, or other users' code will have no names");
   return error;
 }
 
