@@ -57,7 +57,8 @@ struct region_header {
   _Atomic uint64_t interval_ns;   /* how long the daemon lets tasks gather */
   _Atomic uint64_t next_check_ns; /* of the connection; a daemon that lets go clears it */
   _Atomic uint32_t block_count, thread_count;
-  alignas(REGION_CACHE_LINE) _Atomic uint64_t missed_tasks;
+  char rest_of_line[24]; /* every task reads the line above, so writes stay off it */
+  _Atomic uint64_t missed_tasks;
 };
 
 /* Pages exist only once the collector has used them. */

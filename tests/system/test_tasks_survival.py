@@ -188,6 +188,22 @@ def test_a_late_and_then_restarted_daemon_counts_each_task_once(collectd, spawn,
     expect_counts(daemon, {"script.work": 7})
 
 
+def test_a_daemon_that_stops_leaves_its_unfinished_interval_to_the_next(collectd, spawn, socket):
+    first = collectd(itt.tasks_only(socket).replace('ProfileDir ""', ""), interval=3600)
+    first.wait_until(socket.exists, "the socket")
+    script = itt.Script(spawn, itt.measured(socket, [itt.script_program()]))
+    script("start_background", word="work")
+    first.wait_until(lambda: "cpustall-itt" in Path(f"/proc/{first.pid}/maps").read_text(),
+                     "the region to be mapped")
+    [count] = script("stop_background")
+    first.stop()
+    if "cpustall_task" in first.log_file.read_text():
+        pytest.skip("the machine is so busy that collectd's first read came after the tasks")
+    second = itt.wait_listening(collectd(itt.tasks_only(socket), interval=0.25))
+    script.finish()
+    expect_counts(second, {"script.work": count})
+
+
 def test_the_socket_is_made_kept_and_never_taken_from_another(collectd, socket):
     path = socket.parent / "run" / "itt.sock"
     first = itt.wait_listening(collectd(itt.tasks_only(path), interval=0.25,
