@@ -58,7 +58,7 @@ def judge(directory, text):
     ('<Counters>\nMetric "m" "(1"\n</Counters>', 3, 'Metric "m" "(1" in <Counters>: '),
     ('Include "more.conf"', 2, 'Include "more.conf" in <Plugin cpustall>: unknown key; collectd'),
 ])
-def test_a_mistake_stops_collectd_with_key_value_and_what_is_accepted(tmp_path, text, line, message):
+def test_a_mistake_is_fatal_and_gives_key_value_and_what_is_accepted(tmp_path, text, line, message):
     daemon, check = judge(tmp_path, ours(text))
     assert (daemon.returncode, check.returncode) == (1, 1)
     assert f"cpustall plugin: {message}" in daemon.stderr

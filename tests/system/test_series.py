@@ -38,7 +38,7 @@ def documented_series():
     series, instances = set(), {}
     for plugins, instance, kind, names, *_ in rows("Every series"):
         link = re.search(r"See \[(.*)\]", names)
-        names = [name for row in rows(link[1]) for name in quoted(row[0])] if link else quoted(names)
+        names = quoted(" ".join(row[0] for row in rows(link[1])) if link else names)
         for plugin, name in product(quoted(plugins), names):
             family = plugin.removesuffix("_hist")
             assert instances.setdefault(family, instance) == instance or "as above" in instance
