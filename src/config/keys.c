@@ -184,8 +184,9 @@ static int assign_metric(const struct assignment *assignment) {
   CLEANUP_FREE char *name = NULL;
   CLEANUP_FREE char *formula = NULL;
   int error = value_string(assignment, 0, accepted, &name);
-  if (error == 0)
-    error = value_string(assignment, 1, accepted, &formula);
+  if (error < 0)
+    return error;
+  error = value_string(assignment, 1, accepted, &formula);
   if (error < 0)
     return error;
   if (assignment->setting->value_count != 2 || !*name || !*formula)

@@ -16,6 +16,7 @@ _Static_assert(DATA_MAX_NAME_LEN >= SERIES_NAME_SIZE,
 
 static struct options options;
 static bool has_options;
+static int config_failure; /* not a mistake, so collectd goes on, but without us */
 static struct series *series;
 
 /* A flush can come from any thread at any time, even during shutdown. */
@@ -72,12 +73,16 @@ static int copy_item(const oconfig_item_t *item, unsigned depth, struct setting 
 
 static int cpustall_config(oconfig_item_t *item) {
   __attribute__((cleanup(setting_deinit))) struct setting block = {0};
-  struct config_error error = {.problem = {"no memory for the configuration"}};
-  if (need_options() == 0 && copy_item(item, 0, &block) == 0 &&
-      config_apply(&block, &options, &error) == 0)
-    return 0;
-  log_message(LOG_LEVEL_ERROR, "%s", error.problem.text);
-  return -1;
+  struct config_error mistake;
+  int error = config_failure ? config_failure : need_options();
+  if (error == 0)
+    error = copy_item(item, 0, &block);
+  if (error == 0 && (error = config_apply(&block, &options, &mistake)) == -EINVAL) {
+    log_message(LOG_LEVEL_ERROR, "%s", mistake.problem.text);
+    return -1;
+  }
+  config_failure = error;
+  return 0;
 }
 
 static void dispatch_value(const struct series_value *value, void *context) {
@@ -132,7 +137,7 @@ static int anchor_to_base_dir(char **path) {
 }
 
 static int start(void) {
-  int error = need_options();
+  int error = config_failure ? config_failure : need_options();
   if (error == 0)
     error = anchor_to_base_dir(&options.snapshots.directory);
   if (error == 0 && !series)

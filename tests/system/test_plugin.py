@@ -108,10 +108,11 @@ def test_it_compiles_against_a_source_tree_and_names_a_missing_header(tmp_path, 
                                "--enable-werror", f"--with-collectd-src={source_tree}"],
                               cwd=tmp_path, capture_output=True, text=True)
     assert configure().returncode == 0
-    headers = subprocess.run(["make", "src/plugin/cpustall_la-plugin.lo", "CPPFLAGS=-H"],
-                             cwd=tmp_path, capture_output=True, text=True, check=True).stderr
-    assert f"{source_tree}/src/daemon/plugin.h" in headers
-    assert str(PACKAGED_HEADERS) not in headers
+    made = subprocess.run(["make", "src/plugin/cpustall_la-plugin.lo", "CPPFLAGS=-H"],
+                          cwd=tmp_path, capture_output=True, text=True)
+    assert made.returncode == 0, [line for line in made.stderr.splitlines() if line[:1] != "."]
+    assert f"{source_tree}/src/daemon/plugin.h" in made.stderr
+    assert str(PACKAGED_HEADERS) not in made.stderr
 
     (source_tree / "src/utils/metadata/meta_data.h").unlink()
     refusal = configure()

@@ -105,12 +105,14 @@ UNIT_TEST(cumulative_values_restart_together_before_they_overflow) {
 UNIT_TEST(lesser_sources_have_neither_buckets_nor_scopes) {
   FIXTURE(fixture);
   add_latencies(&fixture, LATENCY_MEMLOAD, "l2", all, 40, 1, 1);
+  add_latencies(&fixture, LATENCY_TASK_MEMLOAD, "query", all, 40, 1, 1);
   add_latencies(&fixture, LATENCY_MEMLOAD, "l2", socket_one, 40, 1, 1);
   add_latencies(&fixture, LATENCY_MEMLOAD, "dram", socket_one, 40, 1, 1);
   end_interval(&fixture);
   assert_sent(&fixture, "memload/l2-all/count/samples", 1);
   assert_sent(&fixture, "memload/dram-socket-1/count/samples", 1);
   assert_int_equal(count_sent(&fixture, "memload", NULL), 10);
+  assert_int_equal(fixture.sent.count, 10 + DROP_COUNT + 1);
 }
 
 UNIT_TEST(slow_samples_go_on_while_the_signal_works) {

@@ -51,6 +51,8 @@ bool latency_series_init(struct latency_series *series, enum latency_kind kind, 
                          enum scope_kind scope, const char *scope_name) {
   if (kind == LATENCY_MEMLOAD_CACHE)
     kind = LATENCY_MEMLOAD;
+  if (kind >= ARRAY_LENGTH(layouts) || !layouts[kind].plugin)
+    return false; /* it is for snapshots alone */
   bool in_full = kind != LATENCY_MEMLOAD || is_main_source(name);
   if (!in_full && scope != SCOPE_ALL)
     return false;

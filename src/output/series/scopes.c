@@ -109,8 +109,9 @@ static int compare_latency(const void *left, const void *right) {
 
 static struct latency_series *get_latency(struct scopes *scopes, struct scope_series *scope,
                                           const struct latency_series *fresh) {
-  size_t at;
-  if (locate(fresh, scope->latencies, scope->latency_count, sizeof *fresh, compare_latency, &at))
+  size_t at = 0;
+  if (scope->latencies &&
+      locate(fresh, scope->latencies, scope->latency_count, sizeof *fresh, compare_latency, &at))
     return &scope->latencies[at];
   /* Only tasks can be many, and they must not keep a load source out. */
   size_t held = scope->kind == SCOPE_ALL ? scope->latency_count : scopes->outer_latency_count;
