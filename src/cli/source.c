@@ -67,6 +67,9 @@ static int read_snapshot_stream(const struct source *source, int fd, struct reco
   if (recording_create(SOURCE_RECORDING_MAX_BYTES, &recording) < 0)
     return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
   int error = snapshot_decode(fd, recording, problem);
+  if (error == -EBADMSG && strstr(source->path, ".data.zst"))
+    problem_set(problem, error,
+                "it is compressed with zstd; for a capture, try: zstdcat FILE | cpustall report -");
   if (error >= 0 && (recording->end_ns < source->since_ns ||
                      (source->until_ns && recording->start_ns > source->until_ns)))
     error = problem_set(problem, -ENODATA, "the snapshot lies outside that range of time");
@@ -77,11 +80,34 @@ static int read_snapshot_stream(const struct source *source, int fd, struct reco
   return error;
 }
 
-static void report_bus_error(__attribute__((unused)) int number) {
-  static const char message[] =
-      "cpustall: the capture was cut short, or its disk failed, while it was being read\n";
-  __attribute__((unused)) ssize_t written = write(STDERR_FILENO, message, sizeof message - 1);
+static void say_from_handler(const char *message) {
+  int saved = errno;
+  __attribute__((unused)) ssize_t written = write(STDERR_FILENO, message, strlen(message));
+  errno = saved;
+}
+
+static void on_bus_error(__attribute__((unused)) int number) {
+  say_from_handler("cpustall: the capture was cut short, or its disk failed, during the read\n");
   _exit(STATUS_FAILED);
+}
+
+static void on_interrupt(__attribute__((unused)) int number) {
+  say_from_handler("cpustall: reading what is left in the pipe; Ctrl-C again gives up\n");
+}
+
+/* Ctrl-C is the usual way to end the perf record that feeds a pipe, so there the first one must
+ * not cost the report. */
+static int read_under_handlers(int fd, const struct perfdata_options *options,
+                               struct recording **ret, struct problem *problem) {
+  struct sigaction usual_interrupt, once = {.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND};
+  sigaction(SIGINT, NULL, &usual_interrupt);
+  if (lseek(fd, 0, SEEK_CUR) < 0 && usual_interrupt.sa_handler == SIG_DFL)
+    sigaction(SIGINT, &once, NULL);
+  sighandler_t usual_bus_error = signal(SIGBUS, on_bus_error);
+  int error = perfdata_read(fd, options, ret, problem);
+  signal(SIGBUS, usual_bus_error);
+  sigaction(SIGINT, &usual_interrupt, NULL);
+  return error;
 }
 
 static int read_capture(const struct source *source, int fd, struct progress *progress,
@@ -97,10 +123,7 @@ static int read_capture(const struct source *source, int fd, struct progress *pr
                                      .progress = show_bytes,
                                      .context = progress};
   options_deinit(&defaults);
-  sighandler_t usual = signal(SIGBUS, report_bus_error);
-  int error = perfdata_read(fd, &options, ret, problem);
-  signal(SIGBUS, usual);
-  return error;
+  return read_under_handlers(fd, &options, ret, problem);
 }
 
 /* Looks at the first bytes of a file, a socket or a pipe without taking them. */

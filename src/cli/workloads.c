@@ -1,7 +1,7 @@
 #include "cli/workloads.h"
 
 #include "base/clock.h"
-#include "base/util.h"
+#include "base/file.h"
 #include "kernel/cpus.h"
 
 #include <errno.h>
@@ -81,16 +81,23 @@ static int jump_through_cold_code(void) {
 }
 
 /* Each address depends on the word loaded before, so no two loads overlap. */
-static EXACT void chase(const volatile uint64_t *words, uint64_t count) {
+static EXACT void chase(const volatile uint64_t *words, uint64_t count, uint64_t run_ns) {
   uint64_t state = 1;
-  for (uint64_t end_ns = clock_thread_cpu_ns() + RUN_NS; clock_thread_cpu_ns() < end_ns;)
+  for (uint64_t end_ns = clock_thread_cpu_ns() + run_ns; clock_thread_cpu_ns() < end_ns;)
     for (int step = 0; step < STEPS_PER_ROUND; step++)
       state = next_random(state) + words[(state >> 32) * count >> 32];
 }
 
+static size_t size_beyond_cache(void) {
+  char text[32] = "";
+  file_read_line(text, sizeof text, "/sys/devices/system/cpu/cpu%d/cache/index3/size",
+                 sched_getcpu());
+  size_t cache_size = strtoul(text, NULL, 10) * KIB;
+  return SMALLER(LARGER(4 * cache_size, DATA_MIN_SIZE), DATA_MAX_SIZE);
+}
+
 static int chase_through_memory(void) {
-  long cache_size = sysconf(_SC_LEVEL3_CACHE_SIZE);
-  size_t size = SMALLER(LARGER(4 * (size_t)LARGER(cache_size, 0), DATA_MIN_SIZE), DATA_MAX_SIZE);
+  size_t size = size_beyond_cache();
   uint64_t *words = map(size);
   if (words == MAP_FAILED)
     return -errno;
@@ -99,7 +106,8 @@ static int chase_through_memory(void) {
   size_t count = size / sizeof *words;
   for (size_t i = 0; i < count; i += 4 * KIB / sizeof *words)
     words[i] = i + 1;
-  chase(words, count);
+  /* Those page faults are measured too, so the chase must outweigh them. */
+  chase(words, count, LARGER(RUN_NS, 3 * clock_thread_cpu_ns()));
   munmap(words, size);
   return 0;
 }

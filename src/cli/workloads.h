@@ -6,5 +6,5 @@ enum workload { WORKLOAD_FRONTEND, WORKLOAD_MEMORY, WORKLOAD_MISPREDICT, WORKLOA
 const char *workload_name(enum workload workload);
 /* WORKLOAD_COUNT when there is no such one. */
 enum workload workload_find(const char *name);
-/* Takes about half a second of CPU, after its set-up. */
+/* Takes half a second of CPU, or a few where much memory must be set up. */
 int workload_run(enum workload workload);

@@ -125,10 +125,6 @@ static int read_features(struct capture *capture, const struct input *input,
 }
 
 static int check_kind(const struct file_header *header, struct problem *problem) {
-  if (has_feature(header, FEATURE_DIR_FORMAT))
-    return problem_set(problem, -ENOTSUP,
-                       "the capture is spread over several files by perf record --threads; join "
-                       "them with: perf inject -i DIRECTORY -o FILE");
   if (!header->data.size)
     return problem_set(problem, -EBADMSG,
                        "the capture is unfinished: perf record was killed or is still running");
@@ -164,6 +160,7 @@ static int read_file_form(struct capture *capture, struct input *input, struct p
   if (header.size < sizeof header)
     return damaged(problem, "header");
   capture->data_end = header.data.offset + header.data.size;
+  capture->threaded = has_feature(&header, FEATURE_DIR_FORMAT);
   error = check_kind(&header, problem);
   if (error >= 0)
     error = read_events(capture, input, &header, problem);

@@ -10,7 +10,8 @@ struct capture {
   struct capture_events events;
   struct build_ids build_ids;
   bool piped;
-  uint64_t data_end;                              /* of the file form */
+  bool threaded;     /* its samples are in other files, unless perf inject has joined them */
+  uint64_t data_end; /* of the file form */
   char host[128], release[128], architecture[64]; /* as in uname; empty when not told */
   bool has_wall_clock;
   uint64_t wall_offset_ns; /* added to a record's time, modulo 2^64 */

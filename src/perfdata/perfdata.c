@@ -146,7 +146,12 @@ static int read_records(struct reader *reader) {
   if (!reader->capture.events.count)
     return problem_set(reader->problem, -EBADMSG,
                        "the capture is cut short: it ends before it describes any event");
-  return order_finish(&reader->order);
+  result = order_finish(&reader->order);
+  if (result >= 0 && reader->capture.threaded && !reader->replay.samples)
+    return problem_set(reader->problem, -ENOTSUP,
+                       "the capture is spread over several files by perf record --threads; join "
+                       "them with: perf inject -i DIRECTORY -o JOINED");
+  return result;
 }
 
 static void warn_of_omissions(const struct reader *reader) {

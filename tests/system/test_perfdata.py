@@ -7,6 +7,7 @@ import os
 import platform
 import re
 import shutil
+import signal
 import struct
 import subprocess
 
@@ -14,8 +15,10 @@ import pytest
 
 from harness import captures as c
 from harness.command import cpustall, report_folded, report_json, share
-from harness.paths import recorded
-from harness.pmu_figures import SOURCES, read_rows
+from harness.paths import CLI, recorded
+from harness.pmu_figures import SOURCES, lulesh_loads, read_rows
+from harness.pmu_sim import Machine
+from harness.processes import running, wait_for
 from harness.programs import compile_program
 
 SAMPLES = {
@@ -313,6 +316,46 @@ def test_a_capture_made_here_has_perfs_samples_and_the_true_stacks(tmp_path, opt
     assert share(folded, "main", "descend", "work", "major_part") == pytest.approx(0.75, abs=0.1)
     assert share(folded, "main", "descend", "work", "minor_part") == pytest.approx(0.25, abs=0.1)
     assert share(folded, "spin_for") > 0.9
+
+
+def test_a_threaded_capture_is_read_once_joined_as_the_message_says(tmp_path):
+    perf_record(tmp_path / "parts", compile_program("spin_for.c"), "--threads")
+    assert "perf inject -i" in cpustall("report", tmp_path / "parts", status=1).stderr
+    perf("inject", "-i", tmp_path / "parts", "-o", tmp_path / "joined")
+    assert share(report_folded(tmp_path / "joined"), "major_part") == pytest.approx(0.75, abs=0.1)
+
+
+def test_a_directory_around_a_capture_is_read(tmp_path):
+    (tmp_path / "data").write_bytes(WHOLE)
+    assert report_json(tmp_path)["samples"] == 1
+
+
+def test_loads_that_perf_recorded_on_a_simulated_sapphire_rapids(tmp_path):
+    machine, path = Machine(tmp_path, "spr"), tmp_path / "perf.data"
+    loads = lulesh_loads()
+    machine.play_loads(loads)
+    events = "{cpu/event=3,umask=0x82/,cpu/event=0xcd,umask=1,ldlat=20,period=1000/pp}"
+    command = ["perf", "record", "-o", path, "-B", "--no-bpf-event", "--synth=no", "-a", "-d", "-W",
+               "-e", events, "cat"]
+    with running(machine.command(command, sanitized=False), stdin=subprocess.PIPE) as recorder:
+        wait_for(lambda: machine.samples_played() == len(loads), "perf to take the loads", 20)
+        recorder.stdin.close()
+        assert recorder.wait(60) == 0
+    report = report_json(path)
+    assert (report["memload_threshold_cycles"], report["memload_period"]) == (20, 1000)
+    assert [report["memloads"]["all"][figure] for figure in ("samples", "sum", "max")] == [
+        15676, 1022618, 1790]
+
+
+def test_ctrl_c_while_a_pipe_is_read_still_gives_the_report(spawn):
+    process = spawn([CLI, "report", "-", "--format", "json"], stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                    preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    # More than a pipe holds, so the reading has begun once it is written.
+    process.stdin.write(c.pipe_form([CLOCK], [CLOCK.sample(1, BASE)] * 20000))
+    process.send_signal(signal.SIGINT)
+    assert b"Ctrl-C again" in process.stderr.readline()
+    assert json.loads(process.communicate(CLOCK.sample(2, BASE), 60)[0])["samples"] == 20001
 
 
 @pytest.mark.parametrize("options", [[], ["-z"]])
