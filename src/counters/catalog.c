@@ -198,10 +198,15 @@ void catalog_explain_missing(const struct catalog *catalog, const char *name,
     diagnosis_set_remedy(ret, "check the name, or give the CPU's event file as EventList");
 }
 
+/* These two are roles, which only a model can fill. */
+static bool is_role(const char *name) {
+  return strcmp(name, MEMLOADS) == 0 || strcmp(name, FRONTEND) == 0;
+}
+
 static int explain_unsampled(const struct catalog *catalog, const char *name,
                              const struct event_source *source, struct diagnosis *why) {
   bool memloads = strcmp(name, MEMLOADS) == 0;
-  if (!memloads && strcmp(name, FRONTEND) != 0)
+  if (!is_role(name))
     catalog_explain_missing(catalog, name, why);
   else if (!source)
     catalog_explain_no_pmu(why);
@@ -233,6 +238,8 @@ int catalog_sampling_event(struct catalog *catalog, const char *name, int cpu,
   const struct event_source *source = hardware;
   struct event event, auxiliary;
   struct problem problem = {"out of memory"};
+  if (is_role(name) && (!source || !dictionary_get(&source->model->events, name)))
+    return explain_unsampled(catalog, name, hardware, why);
   int error = source ? event_find(source, name, &event, &problem) : -ENOENT;
   if (error == -ENOENT) {
     source = catalog_source(catalog, UNIT_SOFTWARE, false);

@@ -208,7 +208,9 @@ static int find_unmodified(const struct event_source *source, const struct event
   if (source->pmu && pmu_is_efficiency_core(source->pmu) && event_name_raw_code(name, &raw))
     return -ENOENT;
   int error = find_code(source, name, &ret->code, problem);
-  return error == -ENOENT ? find_corrected(source, name, ret, problem) : error;
+  if (error != -ENOENT || find_common(name->base))
+    return error;
+  return find_corrected(source, name, ret, problem);
 }
 
 int event_find(const struct event_source *source, const char *text, struct event *ret,

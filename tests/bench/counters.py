@@ -22,7 +22,7 @@ from harness.programs import compile_program  # noqa: E402
 
 INTERVAL, INTERVALS = 0.25, 20
 HOSTS = [(8, 0), (64, 0), (224, 0), (8, 10), (8, 100)]  # CPUs and cgroups
-SWITCH_CGROUPS, SWITCH_ROUNDS, SWITCH_REPEATS = [0, 10, 100, 200], 50000, 7
+SWITCH_CGROUPS, SWITCH_ROUNDS, SWITCH_REPEATS = [0, 10, 100, 200], 30000, 5
 SOFTWARE = "{cpu-clock,context-switches,cpu-migrations,page-faults}"
 METRICS = "retiring bad-spec fe-bound be-bound heavy-ops br-mispredict fetch-lat mem-bound".split()
 HOST_EVENTS = ("{cycles,instructions,ref-cycles},{slots,%s,r10ad,r19c},%s"

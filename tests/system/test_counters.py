@@ -2,12 +2,14 @@
 import errno
 import json
 import os
+import platform
 import urllib.request
 
 import pytest
 
 from harness.counting import (DEFAULT_LEVEL_1, INTERVAL, SOFTWARE_EVENTS, assert_no_spike, count,
                               counted, fresh, history, near)
+from harness.paths import SOURCE
 from harness.pmu_figures import DEFAULT_TOPDOWN
 from harness.pmu_sim import Machine
 from harness.processes import free_port
@@ -68,6 +70,18 @@ def test_each_unusable_line_is_logged_once_and_the_rest_runs(collectd, tmp_path)
     for cause in ["nearest names are L2_RQSTS.MISS", "separate Event lines", "LLC-loads",
                   "spaces around a minus", "absent.json"]:
         assert len(daemon.messages(cause)) == 1, daemon.report()
+
+
+def test_the_manuals_example_for_users_of_intel_pmu(collectd, tmp_path):
+    page = (SOURCE / "docs/intel-pmu.md").read_text()
+    block = page.partition("<Plugin cpustall>")[2].partition("</Plugin>")[0]
+    if platform.machine() != "x86_64":
+        pytest.skip("libpfm4 is built with its own architecture's tables only")
+    machine = Machine(tmp_path, "icx", cpus=6)
+    values = counted(collectd(block, interval=INTERVAL, **machine.options()))
+    assert {"cpu_cycles", "branch_misses", "L2_RQSTS_CODE_RD_HIT"} < set(
+        values.family("events", "cpu-3"))
+    assert not values.family("events", "cpu-4") and values.family("health")["counters"] == 1
 
 
 def test_groups_scale_by_their_own_changing_times_from_near_2_to_the_62(collectd, tmp_path):
