@@ -4,6 +4,7 @@
 #include "counters/nearest.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -24,6 +25,10 @@ struct catalog {
   struct unit units[UNIT_COUNT];
   struct troubles troubles;
   char description[400];
+  /* Samplers ask once for each CPU, and looking for the nearest names takes milliseconds. */
+  pthread_mutex_t lock;
+  char last_missing[EVENT_NAME_MAX + 1];
+  struct diagnosis last_explanation;
 };
 
 static void leave_out_file(struct catalog *catalog, const char *setting, const char *path,
@@ -111,6 +116,7 @@ int catalog_create_for(const struct counter_options *options, const struct cpu_i
     model_init(&unit->models[0]);
     model_init(&unit->models[1]);
   }
+  catalog->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   catalog->cpu = *cpu;
   catalog->pmu_count = pmus_find(devices, catalog->pmus);
   if (catalog->pmu_count < 0 || load_models(catalog, &options->models) < 0) {
@@ -198,16 +204,25 @@ void catalog_explain_missing(const struct catalog *catalog, const char *name,
     diagnosis_set_remedy(ret, "check the name, or give the CPU's event file as EventList");
 }
 
+static void explain_missing_once(struct catalog *catalog, const char *name, struct diagnosis *ret) {
+  pthread_mutex_lock(&catalog->lock);
+  if (strcmp(catalog->last_missing, name) != 0)
+    catalog_explain_missing(catalog, name, &catalog->last_explanation);
+  snprintf(catalog->last_missing, sizeof catalog->last_missing, "%s", name);
+  *ret = catalog->last_explanation;
+  pthread_mutex_unlock(&catalog->lock);
+}
+
 /* These two are roles, which only a model can fill. */
 static bool is_role(const char *name) {
   return strcmp(name, MEMLOADS) == 0 || strcmp(name, FRONTEND) == 0;
 }
 
-static int explain_unsampled(const struct catalog *catalog, const char *name,
+static int explain_unsampled(struct catalog *catalog, const char *name,
                              const struct event_source *source, struct diagnosis *why) {
   bool memloads = strcmp(name, MEMLOADS) == 0;
   if (!is_role(name))
-    catalog_explain_missing(catalog, name, why);
+    explain_missing_once(catalog, name, why);
   else if (!source)
     catalog_explain_no_pmu(why);
   else

@@ -98,7 +98,7 @@ static void report_scope(struct counters *counters, const struct watch *watch, s
   for (size_t i = 0; i < count; i++)
     if (sites[i]->measured && (scope.kind != SCOPE_SOCKET || sites[i]->socket == scope.number))
       tally_add(tally, sites[i]);
-  tally_finish(tally, watch_has_whole_cpus(watch));
+  tally_finish(tally, watch_has_whole_cpus(watch), watch->blur_ns);
   struct doubt doubt =
       values_add(&counters->sheet, &scope, tally, catalog_cpu(counters->catalog)->tsc_hz);
   drops_add(DROP_IMPLAUSIBLE_COUNTS, doubt.topdown);

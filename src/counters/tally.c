@@ -1,8 +1,15 @@
 #include "counters/tally.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <math.h>
 #include <string.h>
+
+/* If we were held up in the middle of reading, counts and clock cover different spans. */
+#define SKEW_MAX 0.2
+/* The scheduler's accounts move in steps of 10 ms. */
+#define ACCOUNTED_NS_MIN (50.0 * NS_PER_MS)
 
 int tally_init(struct tally *tally, const struct plan *plan) {
   *tally = (struct tally){.plan = plan};
@@ -83,20 +90,43 @@ static double evaluate(const struct tally *tally, const struct plan_node *node) 
   return formula_evaluate(&node->formula, operands);
 }
 
-void tally_finish(struct tally *tally, bool whole_cpus) {
+static bool is_skewed(double span_ns, double other_ns) {
+  return fabs(span_ns - other_ns) > SKEW_MAX * span_ns;
+}
+
+/* On a whole CPU a group is enabled all the time, and so times the interval as it saw it, however
+ * long it took to read every CPU. */
+static void time_whole_cpus(struct tally *tally) {
+  double wall_ns = tally->elapsed_ns, span_ns = NAN;
+  bool skewed = false;
+  for (size_t i = 0; i < tally->plan->group_count; i++) {
+    const struct tally_group *sum = &tally->groups[i];
+    if (sum->sites == 0 || sum->incomplete)
+      continue;
+    span_ns = isnan(span_ns) ? sum->enabled_ns / sum->sites : span_ns;
+    skewed |= is_skewed(span_ns, sum->enabled_ns / sum->sites);
+  }
+  tally->elapsed_ns = skewed ? NAN : span_ns;
+  if (is_skewed(wall_ns, span_ns) || wall_ns < ACCOUNTED_NS_MIN)
+    tally->busy_ns = NAN;
+  else if (tally->busy_ns > tally->sites * span_ns)
+    tally->busy_ns = tally->sites * span_ns;
+}
+
+void tally_finish(struct tally *tally, bool whole_cpus, double blur_ns) {
   for (size_t i = 0; i < tally->plan->node_count; i++) {
     const struct plan_node *node = &tally->plan->nodes[i];
     tally->values[i] = node->is_counter
                            ? extend_to_all_sites(&tally->groups[node->group], tally->values[i])
                            : evaluate(tally, node);
   }
-  double cpu_time_ns = tally_total(tally, QUANTITY_CPU_TIME);
-  if (!whole_cpus)
-    tally->busy_ns = tally->known_busy_ns = cpu_time_ns;
-  /* On a whole CPU that clock runs while it idles too, and so times the interval as each CPU's
-   * counters saw it, however long it took to read them all. */
-  else if (cpu_time_ns > 0)
-    tally->elapsed_ns = cpu_time_ns / tally->sites;
+  if (whole_cpus) {
+    time_whole_cpus(tally);
+    return;
+  }
+  tally->busy_ns = tally->known_busy_ns = tally_total(tally, QUANTITY_CPU_TIME);
+  if (blur_ns > SKEW_MAX * tally->elapsed_ns)
+    tally->elapsed_ns = NAN;
 }
 
 bool tally_has(const struct tally *tally, int unit, enum quantity quantity) {

@@ -17,9 +17,9 @@ struct tally {
   double *values; /* by node; NAN when unknown */
   unsigned sites;
   bool has_unit[UNIT_COUNT]; /* whether the scope has any core of that kind */
-  double elapsed_ns;
-  double busy_ns;       /* by the scheduler's accounts; NAN when unknown */
-  double known_busy_ns; /* the same for the sites where it is known */
+  double elapsed_ns;         /* NAN when too uncertain to divide by */
+  double busy_ns;            /* by the scheduler's accounts; NAN when unknown */
+  double known_busy_ns;      /* the same for the sites where it is known */
   bool user_only, went_backwards;
 };
 
@@ -28,8 +28,8 @@ void tally_deinit(struct tally *tally);
 
 void tally_begin(struct tally *tally, double elapsed_ns);
 void tally_add(struct tally *tally, const struct site *site);
-/* `whole_cpus` is as in watch_has_whole_cpus. */
-void tally_finish(struct tally *tally, bool whole_cpus);
+/* `whole_cpus` and `blur_ns` are the watch's. */
+void tally_finish(struct tally *tally, bool whole_cpus, double blur_ns);
 
 /* Whether the unit is in the scope and its model has the quantity. */
 bool tally_has(const struct tally *tally, int unit, enum quantity quantity);

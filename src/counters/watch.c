@@ -98,6 +98,9 @@ bool watch_read(struct watch *watch) {
   size_t measured = 0;
   for (size_t i = 0; i < watch->site_count; i++)
     measured += watch->sites[i]->measured = site_read(watch, watch->sites[i]);
+  double read_ns = (double)(clock_monotonic_ns() - now_ns);
+  watch->blur_ns = LARGER(read_ns, watch->read_ns);
+  watch->read_ns = read_ns;
   /* A thread's groups also count its children, so without one the sum is far from the truth. */
   if (watch->target.kind == TARGET_PID && measured < watch->site_count) {
     drops_add(DROP_UNCOUNTED_THREADS, watch->site_count - measured);
@@ -191,6 +194,7 @@ static struct cpu_list drop_stale_cpus(struct watch *watch, const struct cpu_lis
 
 static int update_cpus(struct watch *watch, const struct cpu_list *cpus) {
   struct cpu_list kept = drop_stale_cpus(watch, cpus);
+  bool starts = watch->site_count == 0;
   CLEANUP_CLOSE int cgroup_fd = -1;
   if (watch->target.kind == TARGET_CGROUP &&
       (cgroup_fd = cgroup_open(watch->target.cgroup, NULL)) < 0)
@@ -208,6 +212,8 @@ static int update_cpus(struct watch *watch, const struct cpu_list *cpus) {
     }
   }
   open_groups(watch, cgroup_fd);
+  if (starts)
+    watch->since_ns = clock_monotonic_ns();
   return 0;
 }
 
@@ -224,6 +230,7 @@ static int open_threads(struct watch *watch, const pid_t *threads, size_t count)
     if (add_site(watch, threads[i], -1, -1) < 0)
       return -ENOMEM;
   open_groups(watch, -1);
+  watch->since_ns = clock_monotonic_ns();
   return 0;
 }
 
@@ -286,9 +293,5 @@ int watch_update(struct watch *watch, uint64_t identity, const struct cpu_list *
   bool is_process = watch->target.kind == TARGET_PID;
   if (is_process && !is_worth_retrying(watch))
     return 0;
-  bool starts = is_process || watch->site_count == 0;
-  int error = is_process ? reopen_process(watch) : update_cpus(watch, cpus);
-  if (starts)
-    watch->since_ns = clock_monotonic_ns();
-  return error;
+  return is_process ? reopen_process(watch) : update_cpus(watch, cpus);
 }

@@ -48,7 +48,8 @@ struct watch {
   unsigned pause, next_pause; /* updates to let pass before descriptors are sought again */
   struct cpu_times times;
   uint64_t since_ns;
-  double elapsed_ns; /* of the last interval */
+  double elapsed_ns;       /* of the last interval */
+  double read_ns, blur_ns; /* how long the last read took, and the longer of the last two */
 };
 
 /* Copies `target`. The plan and the catalog outlive the watch. */

@@ -40,6 +40,14 @@ def fresh(daemon):
     return daemon.wait_round()
 
 
+def wait_metrics(daemon, scope="all", **expected):
+    """An interval with these metrics, to 2%. Those across groups stray if a read is held up."""
+    def matches(values):
+        metrics = values.family("metric", scope)
+        return {name: metrics.get(name) for name in expected} == pytest.approx(expected, rel=0.02)
+    return daemon.wait_round(matches, f"{expected} in {scope}")
+
+
 def history(daemon, plugin, name, scope="all"):
     return [values.family(plugin, scope)[name] for values in daemon.rounds()
             if name in values.family(plugin, scope)]

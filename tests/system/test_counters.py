@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 
 from harness.counting import (DEFAULT_LEVEL_1, INTERVAL, SOFTWARE_EVENTS, assert_no_spike, count,
-                              counted, fresh, history, near)
+                              counted, fresh, history, near, wait_metrics)
 from harness.paths import SOURCE
 from harness.pmu_figures import DEFAULT_TOPDOWN
 from harness.pmu_sim import Machine
@@ -38,9 +38,7 @@ def test_events_and_metrics_in_every_spelling(collectd, tmp_path):
         Event "page-faults"
         EventList "{tmp_path}/list.json"
     """)
-    values = daemon.wait_round(
-        lambda values: values.family("metric").get("l2_mpki") == near(2, 0.04) and
-        values.family("metric")["listed_per_second"] == near(8e6, 2e5))
+    values = wait_metrics(daemon, l2_mpki=2, listed_per_second=8e6)
     metrics, events = values.family("metric"), values.family("events")
     assert metrics["l2_hit_ratio"] == near(0.75, 1e-4) and "nothing" not in metrics
     assert events["L2_RQSTS_REFERENCES"] / events["L2_RQSTS_MISS"] == near(4, 1e-3)
@@ -91,12 +89,7 @@ def test_groups_scale_by_their_own_changing_times_from_near_2_to_the_62(collectd
     for branches, cycles in [(0.1, 1), (0.9, 0.2), (0.3, 0.6)]:
         machine.set_running(branches, "branches")
         machine.set_running(cycles, "cycles")
-
-        def settled(values):
-            metrics = values.family("metric")
-            return ((metrics.get("coverage_branches"), metrics.get("coverage_cycles")) ==
-                    near((branches, cycles), 1e-3) and metrics["ratio"] == near(5 / 37.5, 0.004))
-        daemon.wait_round(settled)
+        wait_metrics(daemon, coverage_branches=branches, coverage_cycles=cycles, ratio=5 / 37.5)
     assert_no_spike(daemon, "branches", 4 * 5e8)
     assert_no_spike(daemon, "unhalted_cycles", 4 * CYCLES_PER_SECOND)
 
@@ -189,10 +182,7 @@ def test_each_kind_of_core_is_counted_by_its_own_pmu(collectd, tmp_path):
     machine.set_rates({0x3f24: 7.5e6})
     daemon = count(collectd, machine, "ReportByCpu true",
                    'Metric "l2_mpki" "1000 * L2_RQSTS.MISS / instructions"')
-    values = daemon.wait_round(
-        lambda values: values.family("metric").get("l2_mpki") == near(2, 0.04) and
-        [values.family("metric")[name] for name in ["ipc", "busy_cpus", "frontend_stalled_cpus"]] ==
-        pytest.approx([1, 4, 0.4], rel=0.02))
+    values = wait_metrics(daemon, l2_mpki=2, ipc=1, busy_cpus=4, frontend_stalled_cpus=0.4)
     assert values.family("metric")["ghz"] == near(2.5)
     assert values.family("topdown") == near(DEFAULT_LEVEL_1)
     assert values.instances("topdown") == {"all", "socket-0", "cpu-0", "cpu-1"}
@@ -206,8 +196,7 @@ def test_a_process_is_not_scaled_up_for_time_on_the_other_kind_of_core(collectd,
     machine.set_running(0.75, "cycles", cpus=[2, 3])
     daemon = count(collectd, machine, f'Target "pid" {spawn(["sleep", "600"]).pid}',
                    'Metric "rate" "cycles / seconds"')
-    daemon.wait_round(lambda values: values.family("metric").get("rate") ==
-                      pytest.approx(CYCLES_PER_SECOND, rel=0.05))
+    wait_metrics(daemon, rate=CYCLES_PER_SECOND)
     assert all(event.cpu == -1 and "inherit" in event.flags for event in machine.open_events())
 
 
@@ -263,14 +252,15 @@ def test_cgroup_scopes_count_level_1_and_ipc(collectd, cgroup, tmp_path):
     machine.set_topdown(DEFAULT_TOPDOWN | {"fe_bound": 50, "retiring": 10}, ipc=0.5, cgroup=busy)
     machine.set_busy(0, cgroup=idle)
     machine.set_running(0, "slots", cgroup=starved)
-    values = counted(count(collectd, machine, f'Cgroup "{cgroup.path}/*"', 'Event "branches"'))
+    daemon = count(collectd, machine, f'Cgroup "{cgroup.path}/*"', 'Event "branches"')
+    values = counted(daemon)
     busy, idle, starved = sorted(values.instances("metric") - {"all", "socket-0"})
     assert values.family("topdown", busy)["frontend_bound"] == near(50)
     assert values.family("metric", busy)["ipc"] == near(0.5)
     assert 0 < values.family("metric", busy)["coverage_topdown"] < 1, "there is one slots counter"
     assert not values.family("topdown_l2", busy)
     assert values.family("events", idle)["slots"] == 0 and not values.family("topdown", idle)
-    assert values.family("metric", idle)["frontend_stalled_cpus"] == 0
+    wait_metrics(daemon, idle, frontend_stalled_cpus=0)
     assert "slots" not in values.family("events", starved) and not values.family("topdown", starved)
     assert values.family("metric", starved)["coverage_topdown"] == 0
     codes = {event.config for event in machine.open_events() if event.cgroup and event.type == 4}

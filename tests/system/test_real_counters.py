@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.counting import (INTERVAL, SOFTWARE_EVENTS, count, counted, counters_only, fresh,
-                              history, near)
-from harness.processes import cpu_seconds
+                              history, near, wait_metrics)
 from harness.programs import compile_program, sample_workload
 
 FAULTS = pytest.approx(3 * 5000, abs=300)  # Starting a thread and a process takes a few more.
@@ -41,7 +40,7 @@ def test_a_pid_is_counted_once_with_its_threads_and_children_to_its_end(collectd
     assert faults_of_one_touch(daemon, process) == FAULTS
     values = counted(daemon)
     assert values.instances("events") == {"all"} and values.family("events")["context_switches"] > 0
-    assert values.family("metric")["busy_cpus"] == 0
+    wait_metrics(daemon, busy_cpus=0)
     process.stdin.write(b"\n")
     process.stdin.close()
     process.wait()
@@ -83,10 +82,13 @@ def test_cgroup_scopes_come_and_go_under_their_cap(collectd, cgroup):
 def test_busy_cpus_is_the_targets_cpu_time(collectd, spawn):
     process = spawn([sample_workload()])
     daemon = count(collectd, None, f'Target "pid" {process.pid}',
-                   'Metric "clock" "task-clock / seconds / 1e9"\nEvent "task-clock"')
-    metrics = counted(daemon).family("metric")
-    assert metrics["busy_cpus"] == pytest.approx(metrics["clock"], rel=0.2) and metrics["clock"] > 0
-    assert history(daemon, "events", "task_clock")[-1] / 1e9 < 1.5 * cpu_seconds(process.pid)
+                   'Metric "clock" "task-clock / seconds / 1e9"')
+
+    def agrees(values):
+        metrics = values.family("metric")
+        clock = metrics.get("clock")
+        return clock and metrics["busy_cpus"] == pytest.approx(clock, rel=0.05)
+    assert daemon.wait_round(agrees).family("metric")["busy_cpus"] < 1.3
 
 
 def test_kernel_events_are_not_sent_as_zero_when_only_user_mode_may_be_counted(collectd, toucher):

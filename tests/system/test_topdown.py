@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness.counting import (DEFAULT_LEVEL_1, DEFAULT_LEVEL_2, INTERVAL, LEVEL_1, SOFTWARE_EVENTS,
-                              count, counted, fresh, near)
+                              count, counted, fresh, near, wait_metrics)
 from harness.pmu_figures import DEFAULT_TOPDOWN, read_rows
 from harness.pmu_sim import Machine
 
@@ -53,8 +53,7 @@ def test_the_defaults_run_all_the_time_beside_the_watchdog(collectd, tmp_path, m
                            "slots", *(f"slots_{name}" for name in LEVEL_1), *SOFTWARE_EVENTS}
     assert events["uops_undelivered"] / events["slots"] == near(0.2, 0.001)
     assert events["slots_retiring"] / events["slots"] == near(0.4, 0.001)
-    daemon.wait_round(lambda later: later.family("metric")["busy_cpus"] == near(4, 0.1) and
-                      later.family("metric")["frontend_stalled_cpus"] == near(0.8, 0.02))
+    wait_metrics(daemon, busy_cpus=4, frontend_stalled_cpus=0.8)
 
     opened = machine.open_events()
     assert not any({"pinned", "exclusive", "exclude_guest"} & event.flags for event in opened)
@@ -136,13 +135,13 @@ def test_scopes_divide_summed_counts(collectd, tmp_path):
     daemon = count(collectd, machine, "ReportByCpu true")
     values = daemon.wait_round(
         lambda values: values.family("topdown").get("frontend_bound") == near(26, 0.3))
-    assert values.family("metric")["ipc"] == near((1.5 + 0.5 / 4) / 1.25, 0.02)
+    wait_metrics(daemon, ipc=(1.5 + 0.5 / 4) / 1.25)
     assert values.family("topdown", "cpu-1")["frontend_bound"] == near(50)
-    assert set(values.family("metric", "cpu-1")) == {"ipc", "busy_cpus"}
+    assert set(values.family("metric", "cpu-1")) - {"busy_cpus"} == {"ipc"}
     assert not values.family("topdown_l2", "cpu-1") and not values.family("events", "cpu-1")
     # An idle socket has no shares, but its alert series goes on.
     assert not values.family("topdown", "socket-1")
-    assert values.family("metric", "socket-1")["frontend_stalled_cpus"] == 0
+    wait_metrics(daemon, "socket-1", frontend_stalled_cpus=0)
 
 
 @pytest.mark.sanitized

@@ -83,7 +83,7 @@ static struct doubt report(const struct load *loads, size_t count) {
     }
     tally_add(&tally, site);
   }
-  tally_finish(&tally, true);
+  tally_finish(&tally, true, 0);
   sheet_begin(&sheet);
   return values_add(&sheet, &(struct scope){0}, &tally, 0);
 }
@@ -168,6 +168,21 @@ UNIT_TEST(an_idle_scope_has_counts_of_zero_and_no_shares) {
   assert_true(isnan(value_of("retiring")) && isnan(value_of("ipc")));
 }
 
+static double elapsed_ns(bool whole_cpus, double first_group_ns, double blur_ns) {
+  tally_begin(&tally, SECOND_NS);
+  for (size_t i = 0; i < plan.group_count; i++)
+    tally.groups[i] = (struct tally_group){.sites = 1, .enabled_ns = i ? 1.1e9 : first_group_ns};
+  tally_finish(&tally, whole_cpus, blur_ns);
+  return tally.elapsed_ns;
+}
+
+UNIT_TEST(being_held_up_while_reading_leaves_the_interval_untimed) {
+  assert_near(elapsed_ns(true, 1.1e9, 0.5e9), 1.1e9);
+  assert_true(isnan(elapsed_ns(true, 5e9, 0)));
+  assert_near(elapsed_ns(false, 0, 1e6), SECOND_NS);
+  assert_true(isnan(elapsed_ns(false, 0, 0.5e9)));
+}
+
 static uint64_t add_count(const struct scope *scope, double count) {
   sheet_begin(&sheet);
   sheet_add(&sheet, scope, COUNTER_EVENT, "slots", count);
@@ -231,5 +246,6 @@ UNIT_MAIN(cmocka_unit_test(libpfm_leaves_the_environment_as_it_was),
           ON_A_GUEST(a_scope_weighs_its_cpus_by_their_slots),
           ON_A_GUEST(a_cpu_that_got_no_turn_is_not_a_zero),
           ON_A_GUEST(an_idle_scope_has_counts_of_zero_and_no_shares),
+          ON_A_GUEST(being_held_up_while_reading_leaves_the_interval_untimed),
           ON_A_GUEST(totals_only_rise_until_they_restart_before_2_to_the_62),
           ON_A_GUEST(a_cgroup_keeps_its_totals_over_a_restart_but_not_for_ever))
