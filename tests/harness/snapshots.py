@@ -117,7 +117,8 @@ def service(parsing=60, searching=30):
     made.count("event", instructions=3000, unhalted_cycles=2000)
     near, far = [40] * 15 + [60] * 5, [256] * 6 + [400, 700, 1500]
     made.latency("memload", "dram", far).latency("memload", "l2", near)
-    made.latency("memload", "all", near + far).latency("memload", "dram", far[:6], ("socket", 1, ""))
+    made.latency("memload", "all", near + far)
+    made.latency("memload", "dram", far[:6], ("socket", 1, ""))
     made.latency("memload_cache", "dram", [200] * 9)
     made.latency("probe", "local-node-0", [120] * 90 + [250] * 9 + [600])
     made.latency("task", "web.request", [2 * 10**6] * 99 + [150 * 10**6])

@@ -150,7 +150,9 @@ int source_lines_init(struct source_lines *lines, const struct profile *profile,
   size_t count = 0;
   for (uint32_t id = 0; id < profile->frames.count; id++) {
     struct profile_frame frame = profile_frame_at(profile, id);
-    if (wanted[id] && frame.address && frame.build_id != PROFILE_NO_TEXT)
+    /* A kernel's addresses are not those of its file: it is moved at each boot. */
+    if (wanted[id] && frame.kind == FRAME_USER && frame.address &&
+        frame.build_id != PROFILE_NO_TEXT)
       queries[count++] = (struct query){frame.address, frame.build_id, frame.file, id};
   }
   qsort(queries, count, sizeof *queries, compare_queries);

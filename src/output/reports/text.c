@@ -47,6 +47,7 @@ static void print_last_name(const struct report *report, const char *name, size_
 static struct figure duration(double ns) {
   static const char *const units[] = {"ns", "us", "ms", "s"};
   size_t unit = 0;
+  ns = round(ns);
   for (; unit < ARRAY_LENGTH(units) - 1 && ns >= 999.5; unit++)
     ns /= 1000;
   struct figure figure;
@@ -57,7 +58,7 @@ static struct figure duration(double ns) {
 
 static struct figure latency_figure(const struct distribution_kind *kind, double value) {
   struct figure figure;
-  snprintf(figure.text, sizeof figure.text, "%.0f", value);
+  snprintf(figure.text, sizeof figure.text, "%.0f", round(value));
   return kind->nanoseconds ? duration(value) : figure;
 }
 

@@ -47,8 +47,12 @@ function table(headings, rows) {
 
 /** @type {(bar: object, manyProcesses: boolean) => {label: string, detail?: string}} */
 function barNames(bar, manyProcesses) {
-  if (bar.file) return { label: `${bar.file.split("/").pop()}:${bar.line}`, detail: bar.function };
-  if (bar.function) return { label: bar.function, detail: manyProcesses ? bar.process : "" };
+  const process = manyProcesses ? bar.process : "";
+  if (bar.file) {
+    const detail = process ? `${bar.function} · ${process}` : bar.function;
+    return { label: `${bar.file.split("/").pop()}:${bar.line}`, detail };
+  }
+  if (bar.function) return { label: bar.function, detail: process };
   return { label: bar.task ?? bar.process };
 }
 
@@ -94,7 +98,9 @@ function topdownCard() {
   const ipc = report.ipc === undefined ? "" : ` ${report.ipc.toFixed(2)} instructions a cycle.`;
   const note = rows.length ? `Shares of pipeline slots; orange is flagged by Intel's thresholds.${ipc}` : `Not measured.${ipc}`;
   const headings = ["share", "threshold", ...(report.baseline ? ["change"] : [])];
-  return card("topdown", "Top-down", element("p", "muted", note), rows.length ? table(headings, rows) : "");
+  const made = card("topdown", "Top-down", element("p", "muted", note), rows.length ? table(headings, rows) : "");
+  made.style.setProperty("--slots", rows.length ? 2 : 1);
+  return made;
 }
 
 /** @type {(histogram: object, bounds: number[], format: (value: number) => string) => HTMLElement} */
@@ -106,7 +112,7 @@ function bucketChart(histogram, bounds, format) {
   const firstLabelled = Number.isInteger(Math.log2(bounds[0])) ? 0 : 1;
   return element("div", "buckets", ...bounds.map((bound, index) => {
     const weight = weights.get(bound) ?? 0;
-    const labelled = index % step === firstLabelled || bounds.length === 1;
+    const labelled = index % step === firstLabelled && index < bounds.length - 1;
     const column = element("div", "bucket", labelled ? element("span", "", format(bound)) : "");
     column.style.setProperty("--length", weight ? `max(1px, ${(100 * weight) / heaviest}%)` : "0");
     column.title = `up to ${format(bound)}: ${formatPercent((100 * weight) / histogram.weight)}`;
@@ -114,11 +120,11 @@ function bucketChart(histogram, bounds, format) {
   }));
 }
 
-/** Every bound from the least to the greatest in use, so that the charts of a kind share an axis.
+/** Every bound in use, and a margin, so that the charts of a kind share an axis.
  * @type {(histograms: object[]) => number[]} */
 function commonBounds(histograms) {
   const used = histograms.flatMap(({ buckets }) => buckets.map(({ le }) => le));
-  const least = Math.min(...used), greatest = Math.max(...used), bounds = [];
+  const least = Math.min(...used) / 2, greatest = Math.max(...used) * 2, bounds = [];
   for (let power = 1; power <= greatest; power *= 2) bounds.push(power, 1.5 * power);
   return bounds.filter((bound) => Number.isInteger(bound) && bound >= least && bound <= greatest);
 }
@@ -149,8 +155,11 @@ function latencyCard(kind) {
   const bounds = commonBounds(names.map((name) => own(report[kind.key], name)));
   const notes = [kind.key === "memloads" ? loadBias() : "",
                  names.length < all.length ? `The ${names.length} of ${all.length} with the most time.` : ""];
-  return card(`latency-${kind.key}`, kind.title, element("p", "muted", ...notes),
-              element("div", "histograms", ...names.map((name) => histogramFigure(kind, name, bounds))));
+  const figures = names.map((name) => histogramFigure(kind, name, bounds));
+  const made = card(`latency-${kind.key}`, kind.title, element("p", "muted", ...notes),
+                    element("div", "histograms", ...figures));
+  made.style.setProperty("--slots", figures.length);
+  return made;
 }
 
 /** @type {() => HTMLElement[]} */

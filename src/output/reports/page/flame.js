@@ -10,7 +10,7 @@
  */
 
 const KERNEL_BIT = 2, JIT_BIT = 4;
-const NARROWEST_PX = 1, NARROWEST_LABELLED_PX = 24;
+const NARROWEST_PX = 1, NARROWEST_OUTLINED_PX = 3, NARROWEST_LABELLED_PX = 28;
 /** For each kind: its first hue, the spread of its hues and its saturation. */
 const PALETTE = {
   user: [14, 34, 92], kernel: [192, 24, 62], jit: [95, 45, 48], process: [220, 0, 16], marker: [0, 0, 0],
@@ -95,6 +95,7 @@ class FlameGraph {
   /** @type {(frame: Frame, left: number, width: number, pixels: number) => HTMLElement} */
   box(frame, left, width, pixels) {
     const box = element("div", "frame", pixels >= NARROWEST_LABELLED_PX ? frame.name : "");
+    box.classList.toggle("wide", pixels >= NARROWEST_OUTLINED_PX);
     box.classList.toggle("caller", frame.depth < this.focus.depth);
     box.classList.toggle("match", this.matches(frame));
     box.style.top = `calc(${frame.depth} * var(--row))`;

@@ -58,6 +58,7 @@ function offerGraphs(id, labels) {
 function showTask() {
   const graph = report.graphs[byId("task").value], event = own(report.events, graph.event);
   flame = new FlameGraph(graph, event.unit);
+  byId("scope-note").hidden = graph.task === (report.task ?? "");
   byId("side-choice").hidden = !flame.compared;
   byId("legend").replaceChildren(...flame.legend());
   showText("event-summary", describeGraph(graph, event));
@@ -69,7 +70,7 @@ function showEvent() {
   const name = report.graphs[byId("event").value].event;
   const task = report.graphs[byId("task").value]?.task;
   const graphs = report.graphs.filter((graph) => graph.event === name);
-  offerGraphs("task", new Map(graphs.map((graph) => [graph, graph.task || "any or none"])));
+  offerGraphs("task", new Map(graphs.map((graph) => [graph, graph.task || "all samples"])));
   byId("task").selectedIndex = Math.max(0, graphs.findIndex((graph) => graph.task === task));
   byId("task-choice").hidden = graphs.length === 1 && !report.task;
   byId("charts").replaceChildren(...codeCharts(own(report.events, name), search));
