@@ -137,7 +137,6 @@ int report_write(FILE *out, const struct recording *recording, const struct repo
   if (error < 0)
     return error;
   error = formats[options->format].write(&report);
-  errno = 0;
   if (!error && (fflush(out) == EOF || ferror(out)))
     error = errno ? -errno : -EIO;
   return error ? problem_set(problem, error, "cannot write the report: %s", strerror(-error)) : 0;

@@ -30,7 +30,7 @@ const formatPercent = (percent) => `${percent.toFixed(percent && percent < 0.1 ?
 /** @type {(ns: number) => string} */
 function formatDuration(ns) {
   const [scale, unit] = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]].find(([least]) => ns >= least) ?? [1, "ns"];
-  const value = ns / scale;
+  const value = Math.round(ns) / scale;
   return `${value >= 100 ? formatCount(value) : Number(value.toPrecision(3))} ${unit}`;
 }
 
