@@ -24,8 +24,8 @@ static void print_line(const struct folding *folding, uint32_t id, size_t depth)
     return;
   for (size_t level = 0; level < depth; level++) {
     if (level)
-      fputc(';', folding->out);
-    name_print(folding->out, intern_key(folding->tree.names, folding->path[level], NULL), ";");
+      fputc_unlocked(';', folding->out);
+    name_print(folding->out, intern_key(folding->tree.names, folding->path[level], NULL), ';');
   }
   if (folding->compared)
     fprintf(folding->out, " %" PRIu64, before);

@@ -40,14 +40,16 @@ static bool measure_multibyte(const char *text, struct glyph *ret) {
   return columns >= 0;
 }
 
-static struct glyph take_glyph(const char **name, const char *reserved) {
+/* A name that spells out an escape must not read the same as one that needs it. */
+static bool is_plain_ascii(const char *text, char separator) {
+  return *text >= ' ' && *text <= '~' && *text != separator && (*text != '\\' || text[1] != 'x');
+}
+
+static struct glyph take_glyph(const char **name, char separator) {
   const char *text = *name;
   unsigned char byte = (unsigned char)text[0];
   struct glyph glyph = {.size = 1, .columns = 1};
-  /* A name that spells out an escape must not read the same as one that needs it. */
-  bool plain = byte >= 0x80 ? measure_multibyte(text, &glyph)
-                            : byte >= ' ' && byte <= '~' && !(byte == '\\' && text[1] == 'x') &&
-                                  !strchr(reserved, byte);
+  bool plain = byte >= 0x80 ? measure_multibyte(text, &glyph) : is_plain_ascii(text, separator);
   *name += plain ? glyph.size : 1;
   if (plain)
     memcpy(glyph.text, text, glyph.size);
@@ -56,9 +58,15 @@ static struct glyph take_glyph(const char **name, const char *reserved) {
   return glyph;
 }
 
-void name_print(FILE *out, const char *name, const char *reserved) {
-  while (*name) {
-    struct glyph glyph = take_glyph(&name, reserved);
+void name_print(FILE *out, const char *name, char separator) {
+  for (;;) {
+    const char *run = name;
+    while (is_plain_ascii(name, separator))
+      name++;
+    fwrite_unlocked(run, 1, (size_t)(name - run), out);
+    if (!*name)
+      return;
+    struct glyph glyph = take_glyph(&name, separator);
     fwrite_unlocked(glyph.text, 1, glyph.size, out);
   }
 }
@@ -66,7 +74,7 @@ void name_print(FILE *out, const char *name, const char *reserved) {
 size_t name_columns(const char *name) {
   size_t columns = 0;
   while (*name)
-    columns += take_glyph(&name, "").columns;
+    columns += take_glyph(&name, '\0').columns;
   return columns;
 }
 
@@ -74,7 +82,7 @@ size_t name_print_within(FILE *out, const char *name, size_t columns) {
   const char *ending = name_columns(name) > columns ? ELLIPSIS : "";
   size_t used = strlen(ending);
   while (*name) {
-    struct glyph glyph = take_glyph(&name, "");
+    struct glyph glyph = take_glyph(&name, '\0');
     if (used + glyph.columns > columns)
       break;
     used += glyph.columns;
@@ -87,7 +95,7 @@ size_t name_print_within(FILE *out, const char *name, size_t columns) {
 void name_escape(const char *name, char *ret, size_t size) {
   size_t used = 0;
   while (*name) {
-    struct glyph glyph = take_glyph(&name, "");
+    struct glyph glyph = take_glyph(&name, '\0');
     if (used + glyph.size >= size)
       break;
     memcpy(ret + used, glyph.text, glyph.size);

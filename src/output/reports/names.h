@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdio.h>
 
-/* The characters of `reserved` are escaped as well. */
-void name_print(FILE *out, const char *name, const char *reserved);
+/* `separator`, unless it is NUL, is escaped as well. */
+void name_print(FILE *out, const char *name, char separator);
 /* Prints at most `columns` columns, at least 3, ending in "..." if it had to cut, and returns how
  * many it printed. */
 size_t name_print_within(FILE *out, const char *name, size_t columns);

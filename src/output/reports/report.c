@@ -28,7 +28,7 @@ bool report_format_parse(const char *name, enum report_format *ret) {
 }
 
 void report_print_name(FILE *out, const char *name) {
-  name_print(out, name, "");
+  name_print(out, name, '\0');
 }
 
 bool report_shows_event(const struct report *report, uint32_t event) {
