@@ -2,6 +2,7 @@
 import json
 import subprocess
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
@@ -11,6 +12,7 @@ EPOCH = 1_800_000_000
 UNITS = {"cpu": "nanoseconds", "memloads": "cycles"}
 
 
+@cache
 def escape(name):
     return quote(name, safe=bytes(byte for byte in range(32, 127) if byte != ord("%")))
 

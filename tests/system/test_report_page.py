@@ -161,14 +161,15 @@ def test_names_stay_text(page):
     shown = set(HOSTILE_NAMES.values())
     assert set(page.by_name("width")) == shown | {"all"}
     assert {row[0] for row in page.rows("#chart-self")} == shown
-    assert {option.get_attribute("textContent") for option in Select(page["#event"]).options} == (
-        shown | {"cpu"})
-    for index in range(len(shown) + 1):
-        Select(page["#event"]).select_by_index(index)
-        assert len(page.frames()) >= 3
-    page.choose("#event", "cpu")
-    boxes = page.browser.find_elements(By.CSS_SELECTOR, ".frame")
-    image = next(box for box in boxes if box.get_attribute("textContent").startswith("<img"))
+    frames_by_event = page.browser.execute_script("""
+        const choice = document.getElementById("event");
+        return [...choice.options].reverse().map((option) => {
+          option.selected = true;
+          choice.dispatchEvent(new Event("change"));
+          return [option.textContent, document.querySelectorAll(".frame").length];
+        });""")
+    assert dict(frames_by_event) == {**dict.fromkeys(shown, 3), "cpu": 1 + 3 * len(shown)}
+    image = page["#flame"].find_element(By.XPATH, "div[starts-with(text(), '<img')]")
     ActionChains(page.browser).move_to_element(image).perform()
     assert page["#tooltip strong"].text.startswith("<img src=x")
     assert page.browser.title.startswith("cpustall")

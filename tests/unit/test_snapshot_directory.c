@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <math.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -222,6 +223,27 @@ UNIT_TEST(a_clock_that_steps_back_overwrites_and_hides_nothing) {
   assert_int_equal(samples_in(*state), 10);
 }
 
+UNIT_TEST(two_writers_can_share_a_directory) {
+  struct store store = store_at(*state);
+  pid_t child = fork();
+  add_minutes(&store, EPOCH_NS + !child, 30, 1);
+  add_minutes(&store, LATER_NS + !child, 30, 1);
+  if (!child)
+    _exit(0);
+  int status;
+  assert_int_equal(waitpid(child, &status, 0), child);
+  assert_int_equal(status, 0);
+  assert_int_equal(samples_in(*state), 120);
+}
+
+UNIT_TEST(a_lock_on_a_directory_that_others_can_read_stops_nothing) {
+  struct store store = store_at(*state);
+  CLEANUP_CLOSE int fd = open(*state, O_RDONLY);
+  assert_int_equal(fchmod(fd, 0755) | flock(fd, LOCK_EX), 0);
+  add_minutes(&store, EPOCH_NS, 1, 1);
+  assert_int_equal(samples_in(*state), 1);
+}
+
 static void merge_meanwhile(size_t done, size_t total, void *store) {
   assert_in_range(done, 1, total);
   if (done == 2 && total == 6)
@@ -336,6 +358,8 @@ UNIT_MAIN(SCRATCH_TEST(minutes_last_a_day_and_then_merge_by_the_hour),
           SCRATCH_TEST(the_oldest_go_past_the_limit_and_other_files_stay),
           SCRATCH_TEST(crowded_minutes_merge_early),
           SCRATCH_TEST(a_clock_that_steps_back_overwrites_and_hides_nothing),
+          SCRATCH_TEST(two_writers_can_share_a_directory),
+          SCRATCH_TEST(a_lock_on_a_directory_that_others_can_read_stops_nothing),
           SCRATCH_TEST(a_merge_during_a_reading_changes_no_count),
           SCRATCH_TEST(the_writer_writes_each_minute_on_flush_and_at_the_end),
           SCRATCH_TEST(what_a_full_disk_refused_is_written_later),

@@ -14,8 +14,6 @@
 /* Rows repeat only their neighbours, so a small window costs little and saves memory. */
 #define COMPRESSION_LEVEL 1
 #define COMPRESSION_WINDOW_LOG 17
-#define CHUNK_SIZE (16 * KIB)
-#define ESCAPED_SIZE (3 * SNAPSHOT_TEXT_MAX + 1)
 
 struct encoder {
   int fd, error;
@@ -23,13 +21,13 @@ struct encoder {
   struct json_writer writer;
   yajl_gen json;
   size_t text_size;
-  char text[CHUNK_SIZE + ESCAPED_SIZE], compressed[CHUNK_SIZE];
-  char escaped[ESCAPED_SIZE];
+  char text[16 * KIB], compressed[16 * KIB];
+  char escaped[3 * SNAPSHOT_TEXT_MAX + 1];
 };
 
 /* Small enough to sort, with what a comparison needs at hand. */
 struct sorted_stack {
-  const uint32_t *end; /* of its frames, just past the outermost */
+  const uint32_t *frames;
   uint32_t id, labels, depth;
 };
 
@@ -44,8 +42,7 @@ static int write_fully(int fd, const char *bytes, size_t size) {
   return 0;
 }
 
-static __attribute__((noinline)) void compress_text(struct encoder *encoder,
-                                                    ZSTD_EndDirective directive) {
+static void compress_text(struct encoder *encoder, ZSTD_EndDirective directive) {
   ZSTD_inBuffer in = {encoder->text, encoder->text_size, 0};
   encoder->text_size = 0;
   for (bool done = false; !done && !encoder->error;) {
@@ -56,16 +53,13 @@ static __attribute__((noinline)) void compress_text(struct encoder *encoder,
   }
 }
 
-/* yajl hands over at most a name at a time, and half the time a comma or a bracket. */
 static void take_text(void *context, const char *text, size_t size) {
   struct encoder *encoder = context;
-  if (size == 1)
-    encoder->text[encoder->text_size] = *text;
-  else
-    memcpy(encoder->text + encoder->text_size, text, size);
-  encoder->text_size += size;
-  if (encoder->text_size >= CHUNK_SIZE)
-    compress_text(encoder, ZSTD_e_continue);
+  while (size--) {
+    if (encoder->text_size == sizeof encoder->text)
+      compress_text(encoder, ZSTD_e_continue);
+    encoder->text[encoder->text_size++] = *text++;
+  }
 }
 
 /* Names are bytes, which JSON cannot hold, and the hash in a series name needs them exact. */
@@ -189,7 +183,7 @@ static int put_labels(yajl_gen json, const struct profile *profile, struct sorte
   json_member_open_array(json, "labels");
   for (uint32_t id = 0; id < profile->stacks.count && added >= 0; id++) {
     struct profile_stack stack = profile_stack_at(profile, id);
-    stacks[id] = (struct sorted_stack){stack.frames + stack.depth, id, 0, (uint32_t)stack.depth};
+    stacks[id] = (struct sorted_stack){stack.frames, id, 0, (uint32_t)stack.depth};
     added = intern_add(&seen, &stack.labels, sizeof stack.labels, &stacks[id].labels);
     if (added <= 0)
       continue;
@@ -208,9 +202,7 @@ static int put_labels(yajl_gen json, const struct profile *profile, struct sorte
 
 static uint32_t shared_callers(const struct sorted_stack *a, const struct sorted_stack *b) {
   uint32_t shared = 0, most = SMALLER(a->depth, b->depth);
-  while (shared + 4 <= most && memcmp(a->end - shared - 4, b->end - shared - 4, 16) == 0)
-    shared += 4;
-  while (shared < most && *(a->end - shared - 1) == *(b->end - shared - 1))
+  while (shared < most && a->frames[a->depth - 1 - shared] == b->frames[b->depth - 1 - shared])
     shared++;
   return shared;
 }
@@ -222,7 +214,7 @@ static int compare_outermost_first(const void *left, const void *right) {
   uint32_t shared = shared_callers(a, b);
   if (shared == a->depth || shared == b->depth)
     return (int)a->depth - (int)b->depth;
-  return *(a->end - shared - 1) < *(b->end - shared - 1) ? -1 : 1;
+  return a->frames[a->depth - 1 - shared] < b->frames[b->depth - 1 - shared] ? -1 : 1;
 }
 
 /* Once sorted, a stack shares most of its callers with the one before and need not repeat them. */

@@ -19,6 +19,8 @@
 /* Last night's incident can still be read by the minute. */
 #define MINUTES_KEPT_S (24 * HOUR_S)
 #define FILES_MAX 10000
+#define LOCK_TRIES 25
+#define LOCK_PAUSE_US 20000
 #define PARTIAL_NAME ".partial"
 
 /* The directory, locked against another collectd that shares it. */
@@ -29,9 +31,10 @@ struct visit {
 };
 
 static bool intern_has_room(const struct intern *into, const struct intern *from) {
-  /* The slots of a table can grow fourfold at once. */
-  size_t growth = (into->count + from->count) * 8 * sizeof(uint32_t);
-  return into->entries_size + from->entries_size + growth <= into->max_bytes;
+  /* An entry has an offset and up to eight slots. The margin exceeds any one entry, so that a table
+   * that has already had to refuse one never counts as fitting. */
+  size_t index_bytes = (into->count + from->count) * 9 * sizeof(uint32_t), margin = 32 * KIB;
+  return into->entries_size + from->entries_size + index_bytes + margin <= into->max_bytes;
 }
 
 bool recording_has_room(const struct recording *into, const struct recording *from) {
@@ -50,6 +53,18 @@ static int make_directories(const char *path) {
   return mkdir(path, 0700) < 0 && errno != EEXIST ? -errno : 0;
 }
 
+/* Whoever can read a directory can lock it, so unless it is private the wait is short. Without the
+ * lock, one writer alone is still safe. */
+static void lock_directory(int fd) {
+  struct stat status;
+  bool private = fstat(fd, &status) == 0 && !(status.st_mode & (S_IRGRP | S_IROTH));
+  for (int tries = LOCK_TRIES; tries; tries--) {
+    if (flock(fd, LOCK_EX | (private ? 0 : LOCK_NB)) == 0 || errno != EWOULDBLOCK)
+      return;
+    usleep(LOCK_PAUSE_US);
+  }
+}
+
 /* The path is opened afresh each time, since the operator may remove or remount it. */
 static int visit_begin(struct visit *visit) {
   const char *path = visit->store->path;
@@ -58,7 +73,7 @@ static int visit_begin(struct visit *visit) {
     return error;
   if ((visit->fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
     return -errno;
-  flock(visit->fd, LOCK_EX); /* Where locks do not work, one writer alone is still safe. */
+  lock_directory(visit->fd);
   unlinkat(visit->fd, PARTIAL_NAME, 0);
   return listing_read(&visit->listing, visit->fd, NULL, NULL);
 }
