@@ -8,7 +8,7 @@ import {
   bySubject,
   profileScope,
   rawQuery,
-  renameColumns,
+  seriesToRows,
 } from './store';
 import type { Histogram, Hosts, Query, Ranking, Series, Store } from './store';
 
@@ -39,13 +39,7 @@ function target(expression: string): Query {
 }
 
 function table(expression: string, reducer: 'mean' | 'lastNotNull', column: string): Ranking {
-  return {
-    query: target(expression),
-    transformations: [
-      { id: 'reduce', options: { mode: 'seriesToRows', reducers: [reducer] } },
-      renameColumns({ Field: column, [reducer === 'mean' ? 'Mean' : 'Last *']: 'Value' }),
-    ],
-  };
+  return { query: target(expression), transformations: seriesToRows(reducer, column) };
 }
 
 /** Graphite has no quantile of a histogram. Each bound that has too small a share at or below it
@@ -88,7 +82,7 @@ export const graphite: Store = {
 
   hosts: () => ({ query: '$prefix.*' }),
   scopes: () => ({
-    query: '$prefix.$host.cpustall_{health,events,stack,task}.*',
+    query: '$prefix.$host.cpustall_{health,metric,events,stack,task}.*',
     regex: '/(?:^|-)((?:socket|cpu)-\\d+|cgroup-\\w+|all)$/',
   }),
   subjects: (series, hosts) => ({ query: instancePath(series, hosts), regex: '/^(\\w+)-all$/' }),

@@ -22,8 +22,8 @@ function signals(page: Page, store: Store): void {
   page.row('What does this host measure?');
   for (const [name, title, absent] of [
     ['counters', 'Counters', 'off, or no PMU'],
-    ['topdown', 'Top-down', 'off, or not on this CPU'],
-    ['memloads', 'Load latency', 'off, or no PEBS'],
+    ['topdown', 'Top-down counters', 'off, or not on this CPU'],
+    ['memloads', 'Load sampling', 'off, or no PEBS'],
     ['probe', 'Memory probe', 'off'],
     ['stacks', 'Stacks', 'off'],
     ['tasks', 'Tasks', 'off'],

@@ -8,8 +8,9 @@ import {
   profileScope,
   rawQuery,
   renameColumns,
+  seriesToRows,
 } from './store';
-import type { Histogram, Hosts, Query, Ranking, Series, Store } from './store';
+import type { Histogram, Hosts, Query, Series, Store } from './store';
 
 const STEP = 'time($__interval)';
 
@@ -52,11 +53,13 @@ function timeSeries(query: string, alias: string): Query {
   return rawQuery({ rawQuery: true, resultFormat: 'time_series', query, alias });
 }
 
-function table(query: string, names: Record<string, string>): Ranking {
-  return {
-    query: rawQuery({ rawQuery: true, resultFormat: 'table', query }),
-    transformations: [renameColumns(names)],
-  };
+function sumOfHosts(series: Series, hosts: Hosts, fill: 'null' | '0'): Query {
+  return timeSeries(
+    `SELECT sum("each") FROM (SELECT mean("value") AS "each" ${from(series, hosts)} ` +
+      `GROUP BY ${STEP}, "host", "type_instance" fill(none)) WHERE $timeFilter ` +
+      `GROUP BY ${STEP}, "type_instance" fill(${fill})`,
+    '$tag_type_instance',
+  );
 }
 
 /** InfluxQL has no quantile of a histogram and no arithmetic across tags. So each bin becomes a
@@ -105,7 +108,7 @@ export const influxdb: Store = {
   hosts: () => ({ query: `SHOW TAG VALUES FROM ${measurement('health')} WITH KEY = "host"` }),
   scopes: () => ({
     query:
-      `SHOW TAG VALUES FROM ${measurement('(health|events|stack|task)')} WITH KEY = "instance" ` +
+      `SHOW TAG VALUES FROM ${measurement('(health|metric|events|stack|task)')} WITH KEY = "instance" ` +
       `WHERE "host" = '$host'`,
     regex: '/(?:^|-)((?:socket|cpu)-\\d+|cgroup-\\w+|all)$/',
   }),
@@ -127,13 +130,7 @@ export const influxdb: Store = {
     );
   },
 
-  total: (series) =>
-    timeSeries(
-      `SELECT sum("each") FROM (SELECT mean("value") AS "each" ${from(series, 'fleet')} ` +
-        `GROUP BY ${STEP}, "host", "type_instance") WHERE $timeFilter ` +
-        `GROUP BY ${STEP}, "type_instance"`,
-      '$tag_type_instance',
-    ),
+  total: (series) => sumOfHosts(series, 'fleet', 'null'),
 
   buckets: (histogram, hosts) =>
     timeSeries(
@@ -143,25 +140,27 @@ export const influxdb: Store = {
 
   percentiles: (histogram) => [percentiles(histogram)],
 
-  // A name outside the top has no points. Those steps count as 0, or a brief entry would loom large.
+  // The steps in which a name is outside the top count as 0, or a brief entry would loom large.
+  // Grafana takes the mean, because InfluxDB 1.6 repeats a subquery's filled steps under one.
   profile(plugin, hosts) {
     const series = { plugin, type: 'percent', subject: '$event', scope: profileScope(hosts) };
-    const tags = '"host", "type_instance"';
-    const steps = `SELECT mean("value") AS "step" ${from(series, hosts)} GROUP BY ${STEP}, ${tags} fill(0)`;
-    const means = `SELECT mean("step") AS "each" FROM (${steps}) GROUP BY ${tags}`;
-    const sums = `SELECT sum("each") AS "share" FROM (${means}) GROUP BY "type_instance"`;
-    return table(
-      `SELECT top("share", "type_instance", ${ROWS}) AS "Value" FROM (${sums}) WHERE $timeFilter`,
-      { type_instance: 'name' },
-    );
+    return {
+      query: sumOfHosts(series, hosts, '0'),
+      transformations: [
+        ...seriesToRows('mean', 'name'),
+        { id: 'sortBy', options: { sort: [{ field: 'Value', desc: true }] } },
+        { id: 'limit', options: { limitField: ROWS } },
+      ],
+    };
   },
 
   worst(series, end) {
     const tags = series.subject === EACH || series.scope === EACH ? '"host", "instance"' : '"host"';
     const means = `SELECT mean("value") AS "each" ${from(series, 'fleet')} GROUP BY ${tags}`;
-    return table(
-      `SELECT ${end}("each", ${tags}, ${ROWS}) AS "Value" FROM (${means}) WHERE $timeFilter`,
-      {},
-    );
+    const query = `SELECT ${end}("each", ${tags}, ${ROWS}) AS "Value" FROM (${means}) WHERE $timeFilter`;
+    return {
+      query: rawQuery({ rawQuery: true, resultFormat: 'table', query }),
+      transformations: [renameColumns({})],
+    };
   },
 };

@@ -57,7 +57,7 @@ export const prometheus: Store = {
   hosts: () => ({ query: 'label_values(cpustall_health{type="series"}, instance)' }),
   scopes: () => ({
     query:
-      'label_values({__name__=~"cpustall_(health|events_total|stack_samples|task_samples)", ' +
+      'label_values({__name__=~"cpustall_(health|metric|events_total|stack_samples|task_samples)", ' +
       'instance="$host"}, scope)',
   }),
   subjects: (series, hosts) => ({

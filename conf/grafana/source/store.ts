@@ -93,6 +93,17 @@ export function renameColumns(names: Record<string, string>): dashboard.DataTran
   return { id: 'organize', options: { excludeByName: { Time: true }, renameByName: names } };
 }
 
+/** Makes a row of each time series, with its name in `column`. */
+export function seriesToRows(
+  reducer: 'mean' | 'lastNotNull',
+  column: string,
+): dashboard.DataTransformerConfig[] {
+  return [
+    { id: 'reduce', options: { mode: 'seriesToRows', reducers: [reducer] } },
+    renameColumns({ Field: column, [reducer === 'mean' ? 'Mean' : 'Last *']: 'Value' }),
+  ];
+}
+
 /** For the query types that the SDK has no builder for. */
 export function rawQuery(fields: Record<string, unknown>): Query {
   return { build: () => ({ ...fields, _implementsDataqueryVariant: () => {} }) };
