@@ -9,7 +9,8 @@
 struct mapping {
   uint64_t start, end;
   uint64_t position;     /* of `start`, as object_site takes it */
-  uint64_t sequence;     /* of `binaries`, when we learned of it */
+  uint64_t batch;        /* of `binaries`, when we learned of it */
+  uint64_t sequence;     /* the order in which we did */
   struct binary *binary; /* NULL for anonymous memory, which is a JIT's */
 };
 

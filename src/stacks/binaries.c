@@ -12,6 +12,7 @@
 #define IDLE_MAX_NS (3600 * NS_PER_S)
 /* An object that is evicted while in use stays out this long, or it would be read over and over. */
 #define EVICTION_REST_NS (30 * NS_PER_S)
+#define PACKAGED_CHECK_NS (10 * NS_PER_S)
 #define JIT_RELOAD_NS (500 * NS_PER_MS)
 #define KERNEL_RELOAD_NS (300 * NS_PER_S)
 /* Reading a JIT's list again takes at most this fraction of a CPU. */
@@ -25,7 +26,7 @@ struct loaded {
   bool loading;
   unsigned failures;
   struct file_stamp stamp;
-  uint64_t checked_sequence; /* mappings up to this one are of the file that was loaded */
+  uint64_t checked_batch; /* mappings up to this batch are of the file that was loaded */
   uint64_t next_load_ns, resting_until_ns, used_ns;
   LIST_ENTRY(loaded) sibling;
   TAILQ_ENTRY(loaded) use;
@@ -37,7 +38,7 @@ struct load_job {
   struct file_stamp stamp;
   struct image *image;
   int error;
-  uint64_t cpu_ns, sequence;
+  uint64_t cpu_ns, batch;
   struct binaries *binaries; /* these two are not for the worker */
   struct loaded *loaded;
   char path[];
@@ -65,6 +66,11 @@ static size_t binary_size(const char *path) {
   return sizeof(struct binary) + strlen(path) + 1;
 }
 
+static bool is_packaged(const char *path) {
+  return starts_with(path, "/lib/") || starts_with(path, "/lib64/") ||
+         (starts_with(path, "/usr/") && !starts_with(path, "/usr/local/"));
+}
+
 struct binary *binaries_get(struct binaries *binaries, enum image_kind kind, const char *path,
                             const struct file_identity *identity) {
   /* The hash is seeded and 64 bits wide, so it stands for the whole. */
@@ -82,7 +88,8 @@ struct binary *binaries_get(struct binaries *binaries, enum image_kind kind, con
       free(binary);
       return NULL;
     }
-    *binary = (struct binary){.key = key, .kind = kind, .identity = *identity};
+    *binary = (struct binary){
+        .key = key, .kind = kind, .packaged = is_packaged(path), .identity = *identity};
     memcpy(binary->path, path, strlen(path) + 1);
     binaries->binary_bytes += binary_size(path);
   }
@@ -145,7 +152,8 @@ static uint64_t pause_after(const struct load_job *job) {
   unsigned doublings_max = job->request.kind == IMAGE_JIT ? 2 : RETRY_DOUBLINGS_MAX;
   if (job->loaded->failures)
     return NS_PER_S << SMALLER(job->loaded->failures - 1, doublings_max);
-  return LARGER(JIT_RELOAD_NS, job->cpu_ns * RELOAD_COST_FACTOR);
+  return job->request.kind == IMAGE_JIT ? LARGER(JIT_RELOAD_NS, job->cpu_ns * RELOAD_COST_FACTOR)
+                                        : PACKAGED_CHECK_NS;
 }
 
 static void report_failure(const struct load_job *job) {
@@ -172,7 +180,7 @@ static void deliver_load(struct file_job *base) {
   }
   loaded->loading = false;
   loaded->failures = loaded->object.image ? 0 : loaded->failures + 1;
-  loaded->checked_sequence = job->sequence;
+  loaded->checked_batch = job->batch;
   loaded->next_load_ns = job->binaries->now_ns + pause_after(job);
   free(job);
 }
@@ -198,7 +206,7 @@ static int start_load(struct binaries *binaries, const struct binary_use *use,
                   .kernel_anchor = use->kernel_anchor,
                   .max_bytes = binaries->max_bytes / 4 * 3},
       .stamp = loaded->stamp,
-      .sequence = binaries->sequence,
+      .batch = binaries->batch,
       .binaries = binaries,
       .loaded = loaded,
   };
@@ -228,6 +236,12 @@ static struct loaded *find_or_add(struct binaries *binaries, struct binary *bina
   return loaded;
 }
 
+/* Every short-lived process maps the C library. Its samples do not wait to hear that it is still
+ * the same, and we seldom ask. */
+static bool is_trusted(const struct loaded *loaded) {
+  return loaded->binary->packaged && loaded->object.image;
+}
+
 static bool is_due(const struct binaries *binaries, const struct binary_use *use,
                    const struct loaded *loaded) {
   if (!loaded->next_load_ns)
@@ -235,8 +249,8 @@ static bool is_due(const struct binaries *binaries, const struct binary_use *use
   if (binaries->recorded || binaries->now_ns < loaded->resting_until_ns)
     return false;
   /* A file can be rewritten under the same inode between one run and the next. */
-  if (use->binary->kind == IMAGE_FILE && use->sequence > loaded->checked_sequence)
-    return true;
+  if (use->binary->kind == IMAGE_FILE && use->batch > loaded->checked_batch)
+    return !is_trusted(loaded) || binaries->now_ns >= loaded->next_load_ns;
   return (!loaded->object.image || use->may_have_changed) &&
          binaries->now_ns >= loaded->next_load_ns;
 }
@@ -255,7 +269,7 @@ int binaries_open(struct binaries *binaries, const struct binary_use *use, struc
   if (!is_due(binaries, use, loaded))
     return 0;
   int error = loaded->loading ? 0 : start_load(binaries, use, loaded);
-  return loaded->loading ? -EAGAIN : error;
+  return loaded->loading && !is_trusted(loaded) ? -EAGAIN : error;
 }
 
 static void rest(struct binaries *binaries, struct loaded *loaded) {

@@ -6,6 +6,7 @@
 #include "base/worker.h"
 #include "stacks/object.h"
 
+#include <string.h>
 #include <sys/queue.h>
 
 struct loaded;
@@ -14,6 +15,7 @@ struct binary {
   uint64_t key;
   size_t references;
   enum image_kind kind;
+  bool packaged; /* it lies where files are replaced, never rewritten */
   struct file_identity identity;
   /* One for each user, so that none can learn or plant the names of another's. */
   LIST_HEAD(, loaded) loaded;
@@ -25,11 +27,17 @@ struct binaries {
   bool recorded;
   size_t max_bytes;
   uint64_t now_ns;
-  uint64_t sequence; /* counts mappings, to tell which of them came after a load */
+  /* Counts batches of records. All of a batch had happened before we read its first, so one look
+   * at a file answers for every mapping of it in the batch. */
+  uint64_t batch;
   size_t binary_bytes, loaded_bytes;
   struct table by_key;
   TAILQ_HEAD(, loaded) by_use;
 };
+
+static inline bool starts_with(const char *text, const char *prefix) {
+  return !strncmp(text, prefix, strlen(prefix));
+}
 
 /* A job that knows how to hand its result over, which ends it. */
 struct file_job {
@@ -54,7 +62,7 @@ struct binary_use {
   struct binary *binary;
   const struct owner *owner;
   uint32_t pid, ancestor_pid; /* 0 for none */
-  uint64_t start, end, sequence;
+  uint64_t start, end, batch; /* of the mapping */
   struct kernel_anchor kernel_anchor;
   bool may_have_changed; /* kernel modules and JIT code come and go */
 };

@@ -94,6 +94,10 @@ static int load_file(const struct image_request *request, struct file_stamp *sta
                      struct image *image) {
   CLEANUP_ELF_FILE struct elf_file file = {0};
   struct stat status;
+  /* The usual answer, for one system call. It shows nobody anything that we do not hold. */
+  struct file_stamp seen = *stamp;
+  if (stamp->inode && stat(request->path, &status) == 0 && update_stamp(&seen, &status) < 0)
+    return -EALREADY;
   int error = find_file(request, &status, &file);
   if (error == 0)
     error = update_stamp(stamp, &status);

@@ -26,10 +26,6 @@ struct survey_job {
   uint64_t epoch, sequence;
 };
 
-static bool starts_with(const char *text, const char *prefix) {
-  return !strncmp(text, prefix, strlen(prefix));
-}
-
 size_t processes_bytes(const struct processes *processes) {
   return processes->count * sizeof(struct process) + processes->spaces.bytes +
          processes->by_pid.capacity * sizeof(struct table_slot);
@@ -153,7 +149,8 @@ static void add_mapping(struct processes *processes, struct address_space **spac
   struct mapping mapping = {.start = record->start,
                             .end = record->start + record->length,
                             .position = record->kernel ? 0 : record->file_offset,
-                            .sequence = ++binaries->sequence};
+                            .batch = binaries->batch,
+                            .sequence = ++processes->mapping_sequence};
   char path[PATH_MAX];
   snprintf(path, sizeof path, "%.*s", (int)survey_path_length(record->path), record->path);
   bool vdso = !strcmp(path, "[vdso]"), named = record->kernel || vdso || !is_anonymous(path);
@@ -338,7 +335,7 @@ static int start_survey(struct processes *processes, struct process *process, ui
       .processes = processes,
       .process = process_hold(process),
       .epoch = processes->epoch,
-      .sequence = binaries->sequence,
+      .sequence = processes->mapping_sequence,
   };
   process->surveying = true;
   LIST_INSERT_HEAD(&processes->surveyed, process, surveyed);

@@ -38,7 +38,7 @@ struct processes {
   struct table by_pid;
   LIST_HEAD(, process) surveyed; /* held for their jobs */
   size_t count;
-  uint64_t epoch, ticks;
+  uint64_t epoch, ticks, mapping_sequence;
   uint64_t record_ns, swept_ns;
 
   struct binary *kernel;

@@ -250,4 +250,5 @@ void stacks_service(struct stacks *stacks, struct profile *profile, bool finish)
       STAILQ_INSERT_TAIL(&stacks->waiting, waiting, next);
   }
   binaries_trim(&stacks->binaries);
+  stacks->binaries.batch++;
 }

@@ -44,7 +44,7 @@ void stacks_add(struct stacks *stacks, const struct sample *sample,
                 const struct sample_tally *tally, struct profile *profile);
 
 /* Collects the worker's results, adds the samples that waited for them or have waited too long,
- * and evicts. Call when the worker's descriptor is readable, and at least once an interval.
+ * and evicts. Call after each batch of live records and when the worker's descriptor is readable.
  * With `finish`, no sample is left waiting. */
 void stacks_service(struct stacks *stacks, struct profile *profile, bool finish);
 size_t stacks_waiting(const struct stacks *stacks);

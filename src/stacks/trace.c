@@ -63,14 +63,14 @@ static void enter_mapping(struct tracing *tracing, const struct mapping *mapping
       .ancestor_pid = process->ancestor_pid,
       .start = mapping->start,
       .end = mapping->end,
-      .sequence = mapping->sequence,
+      .batch = mapping->batch,
   };
   tracing->mapping = mapping;
   tracing->object = open_object(tracing, &use);
   tracing->to_position = mapping->position - mapping->start;
   /* Some JITs write to a memfd, which is a file only when it holds a program. */
   if (!mapping->binary || (tracing->object && !tracing->object->image &&
-                           !strncmp(mapping->binary->path, "/memfd:", strlen("/memfd:")))) {
+                           starts_with(mapping->binary->path, "/memfd:"))) {
     use.binary = process_jit(processes, process);
     use.may_have_changed = true;
     tracing->object = open_object(tracing, &use);
