@@ -103,6 +103,7 @@ class Machine:
                  weight_struct: bool = True, first_count: int = 0):
         if not can_mount():
             pytest.skip("the simulated PMU needs a mount namespace, and so root")
+        self.library = library()
         self.model = MODELS[model] if isinstance(model, str) else model
         if guest:
             self.model = replace(self.model, cores=tuple(map(Core.in_guest, self.model.cores)))
@@ -126,12 +127,12 @@ class Machine:
     def options(self, *, wrapper: Sequence[Any] = (), preload: Sequence[Any] = (),
                 env: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Keyword arguments for Collectd. `wrapper` runs inside the namespace."""
-        return {"wrapper": [*self.tree.wrapper(), *wrapper], "preload": [*preload, library()],
+        return {"wrapper": [*self.tree.wrapper(), *wrapper], "preload": [*preload, self.library],
                 "env": {"PMU_SIM": self.directory, **(env or {})}}
 
     def command(self, command: Sequence[Any], *, sanitized: bool = True) -> list[str]:
         """A command line that runs `command` here; `sanitized` is off for others' programs."""
-        libraries = [*(sanitizer_runtime() if sanitized else []), str(library())]
+        libraries = [*(sanitizer_runtime() if sanitized else []), str(self.library)]
         return [*self.tree.wrapper(), "env", f"PMU_SIM={self.directory}",
                 f"LD_PRELOAD={':'.join(libraries)}", *map(str, command)]
 
