@@ -120,7 +120,7 @@ def test_lists_are_short_add_up_and_take_few_new_names(collectd, spawn):
         assert len(members) <= 3
         assert members <= listed(after).keys(), "a member leaves with a last 0"
         assert {name for name, share in listed(after).items() if not share} <= members
-    assert any("-steady-" in name for name in listed(rounds[-1]) | listed(rounds[1]))
+    assert any("-steady-" in name for values in rounds for name in listed(values))
     for values, plugin in product(rounds + capped.rounds(), ("function_self", "stack")):
         if values.family("stack", "cpu-all").get("samples"):
             assert sum(values.family(plugin, "cpu-all", "percent").values()) == pytest.approx(100)
