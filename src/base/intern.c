@@ -9,7 +9,13 @@
 
 /* The value follows, then the key, each padded to 8 bytes. */
 struct entry {
-  uint32_t hash, key_size;
+  size_t key_size;
+};
+
+/* The hash is kept here so that a search touches no entry but the one that it finds. */
+struct intern_slot {
+  uint32_t hash;
+  uint32_t number; /* id + 1, or 0 */
 };
 
 static size_t padded(size_t size) {
@@ -43,7 +49,8 @@ const void *intern_key(const struct intern *intern, uint32_t id, size_t *ret_siz
 }
 
 size_t intern_bytes(const struct intern *intern) {
-  return intern->entries_size + (intern->count + intern->slot_count) * sizeof(uint32_t);
+  return intern->entries_size + intern->count * sizeof *intern->offsets +
+         intern->slot_count * sizeof *intern->slots;
 }
 
 static bool find(const struct intern *intern, uint32_t hash, const void *key, size_t size,
@@ -51,10 +58,9 @@ static bool find(const struct intern *intern, uint32_t hash, const void *key, si
   if (!intern->slot_count)
     return false;
   size_t mask = intern->slot_count - 1;
-  for (size_t at = hash & mask; intern->slots[at]; at = (at + 1) & mask) {
-    uint32_t id = intern->slots[at] - 1;
-    const struct entry *entry = entry_of(intern, id);
-    if (entry->hash == hash && entry->key_size == size &&
+  for (size_t at = hash & mask; intern->slots[at].number; at = (at + 1) & mask) {
+    uint32_t id = intern->slots[at].number - 1;
+    if (intern->slots[at].hash == hash && entry_of(intern, id)->key_size == size &&
         memcmp(intern_key(intern, id, NULL), key, size) == 0) {
       *ret = id;
       return true;
@@ -67,23 +73,24 @@ bool intern_find(const struct intern *intern, const void *key, size_t size, uint
   return find(intern, (uint32_t)hash_bytes(key, size), key, size, ret);
 }
 
-static void place(struct intern *intern, uint32_t id) {
-  size_t mask = intern->slot_count - 1, at = entry_of(intern, id)->hash & mask;
-  while (intern->slots[at])
+static void place(struct intern *intern, struct intern_slot slot) {
+  size_t mask = intern->slot_count - 1, at = slot.hash & mask;
+  while (intern->slots[at].number)
     at = (at + 1) & mask;
-  intern->slots[at] = id + 1;
+  intern->slots[at] = slot;
 }
 
 static int grow_slots(struct intern *intern) {
-  size_t count = intern->slot_count ? intern->slot_count * 4 : 64;
-  uint32_t *slots = calloc(count, sizeof *slots);
+  size_t old_count = intern->slot_count, count = old_count ? old_count * 2 : 32;
+  struct intern_slot *old = intern->slots, *slots = calloc(count, sizeof *slots);
   if (!slots)
     return -ENOMEM;
-  free(intern->slots);
   intern->slots = slots;
   intern->slot_count = count;
-  for (uint32_t id = 0; id < intern->count; id++)
-    place(intern, id);
+  for (size_t i = 0; i < old_count; i++)
+    if (old[i].number)
+      place(intern, old[i]);
+  free(old);
   return 0;
 }
 
@@ -105,9 +112,9 @@ int intern_add(struct intern *intern, const void *key, size_t size, uint32_t *re
   intern->offsets[id] = (uint32_t)intern->entries_size;
   intern->entries_size += entry_size;
   struct entry *entry = memset(entry_of(intern, id), 0, entry_size);
-  *entry = (struct entry){hash, (uint32_t)size};
+  *entry = (struct entry){size};
   memcpy((uint8_t *)(entry + 1) + intern->value_size, key, size);
-  place(intern, id);
+  place(intern, (struct intern_slot){hash, id + 1});
   *ret = id;
   return 1;
 }

@@ -13,7 +13,7 @@ struct intern {
   size_t entries_size, entries_capacity;
   uint32_t *offsets; /* by id */
   size_t offsets_capacity;
-  uint32_t *slots; /* id + 1, or 0 */
+  struct intern_slot *slots;
   size_t slot_count;
 };
 

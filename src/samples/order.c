@@ -2,6 +2,8 @@
 
 #include "base/drops.h"
 
+#define CACHE_LINE_BYTES 64
+
 /* Returns whether the ring has another record. */
 static bool look_ahead(struct ordered_ring *source) {
   struct ring *ring = source->ring;
@@ -14,6 +16,10 @@ static bool look_ahead(struct ordered_ring *source) {
     return false;
   }
   source->next_size = header.size;
+  /* Another CPU wrote the ring, and a stack dump puts each of these on a page of its own. */
+  for (size_t offset = 0; offset < 6 * CACHE_LINE_BYTES; offset += CACHE_LINE_BYTES)
+    __builtin_prefetch(ring->data + ((ring->tail + header.size - 16 + offset) & (ring->size - 1)));
+  __builtin_prefetch(ring->data + ((ring->tail + 2 * header.size) & (ring->size - 1)));
   source->next_time_ns = ring_word(ring, record_time_offset(source->attr, &header));
   return true;
 }
