@@ -28,6 +28,7 @@ struct orders {
   struct cgroup_list cgroups;
   double ghz;
   uint64_t other_cpu_ns, final_patience_ns;
+  bool leave_tasks;
 };
 
 struct companion {
@@ -122,7 +123,7 @@ static void close_interval(struct companion *companion, struct companion_report 
   if (!companion->probed_this_interval)
     run_probe(companion);
   companion->probed_this_interval = false;
-  if (companion->tasks)
+  if (companion->tasks && !companion->current.leave_tasks)
     tasks_collect(companion->tasks, analysis_cgroups(companion->analysis),
                   &analysis_recording(companion->analysis)->latencies);
   *ret = (struct companion_report){0};
@@ -327,7 +328,8 @@ void companion_end_interval(struct companion *companion, const struct companion_
   struct orders orders = {.cpus = *request->cpus,
                           .ghz = request->ghz,
                           .other_cpu_ns = request->other_cpu_ns,
-                          .final_patience_ns = request->final_patience_ns};
+                          .final_patience_ns = request->final_patience_ns,
+                          .leave_tasks = request->leave_tasks};
   cgroup_list_copy(request->cgroups, &orders.cgroups);
   uint64_t deadline_ns = clock_monotonic_ns() + ANSWER_PATIENCE_NS + request->final_patience_ns;
 

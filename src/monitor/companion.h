@@ -22,6 +22,7 @@ struct companion_request {
   double ghz;                 /* 0 when unknown */
   uint64_t other_cpu_ns;      /* used so far by threads that are not the companion's */
   uint64_t final_patience_ns; /* for the last interval: how long to wait for files */
+  bool leave_tasks;           /* with their processes, for the next daemon to report */
 };
 
 struct companion_report {

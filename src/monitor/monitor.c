@@ -171,6 +171,7 @@ static void end_interval(struct monitor *monitor, uint64_t final_patience_ns,
       .ghz = measured_ghz(counters),
       .other_cpu_ns = monitor->reading_cpu_ns + snapshots.cpu_ns,
       .final_patience_ns = final_patience_ns,
+      .leave_tasks = final_patience_ns && !handler,
   };
   struct companion_report report;
   companion_end_interval(monitor->companion, &request, &report);
