@@ -25,8 +25,8 @@ static size_t make_key(enum latency_kind kind, const char *name, struct scope sc
   ret->scope_kind = scope.kind;
   ret->scope_number = scope.kind == SCOPE_SOCKET || scope.kind == SCOPE_CPU ? scope.number : 0;
   size_t size = append_text(ret->text, name, LATENCY_NAME_MAX);
-  size +=
-      append_text(ret->text + size, scope.kind == SCOPE_CGROUP ? scope.cgroup : "", PATH_MAX - 1);
+  bool has_path = scope.kind == SCOPE_CGROUP;
+  size += append_text(ret->text + size, has_path ? scope.cgroup : "", has_path ? PATH_MAX - 1 : 0);
   return offsetof(struct key, text) + size;
 }
 
