@@ -91,9 +91,12 @@ struct binary *binaries_get(struct binaries *binaries, enum image_kind kind, con
     *binary = (struct binary){
         .key = key, .kind = kind, .packaged = is_packaged(path), .identity = *identity};
     memcpy(binary->path, path, strlen(path) + 1);
-    binaries->binary_bytes += binary_size(path);
+    binaries->loaded_bytes += binary_size(path);
   }
-  binary->references++;
+  if (!binary->references++) {
+    binaries->loaded_bytes -= binary_size(path);
+    binaries->mapped_bytes += binary_size(path);
+  }
   return binary;
 }
 
@@ -101,7 +104,7 @@ static void free_if_unused(struct binaries *binaries, struct binary *binary) {
   if (binary->references || !LIST_EMPTY(&binary->loaded))
     return;
   table_remove(&binaries->by_key, binary->key);
-  binaries->binary_bytes -= binary_size(binary->path);
+  binaries->loaded_bytes -= binary_size(binary->path);
   free(binary);
 }
 
@@ -117,6 +120,8 @@ static void discard(struct binaries *binaries, struct loaded *loaded) {
 void binaries_release(struct binaries *binaries, struct binary *binary) {
   if (!binary || --binary->references)
     return;
+  binaries->mapped_bytes -= binary_size(binary->path);
+  binaries->loaded_bytes += binary_size(binary->path);
   /* A file may run again, but a JIT's code ends with its process. */
   struct loaded *only = LIST_FIRST(&binary->loaded);
   if (binary->kind == IMAGE_JIT && only && !only->loading)
@@ -282,8 +287,7 @@ void binaries_trim(struct binaries *binaries) {
   for (struct loaded *loaded = TAILQ_FIRST(&binaries->by_use), *next; loaded; loaded = next) {
     next = TAILQ_NEXT(loaded, use);
     uint64_t idle_ns = binaries->now_ns - loaded->used_ns;
-    /* The paths of files that nothing maps any more are a cost of keeping them. */
-    bool over = binaries->loaded_bytes + binaries->binary_bytes > binaries->max_bytes;
+    bool over = binaries->loaded_bytes > binaries->max_bytes;
     if (!over && idle_ns < IDLE_MAX_NS)
       return;
     if (loaded->loading)

@@ -30,7 +30,8 @@ struct binaries {
   /* Counts batches of records. All of a batch had happened before we read its first, so one look
    * at a file answers for every mapping of it in the batch. */
   uint64_t batch;
-  size_t binary_bytes, loaded_bytes;
+  size_t mapped_bytes; /* of the binaries with references, which only their processes can shed */
+  size_t loaded_bytes; /* of objects, and of the binaries that are kept for them alone */
   struct table by_key;
   TAILQ_HEAD(, loaded) by_use;
 };

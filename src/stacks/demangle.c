@@ -28,6 +28,8 @@ struct output {
  * jump is the only way to stop them. */
 static void append(const char *text, size_t length, void *context) {
   struct output *output = context;
+  if (!length)
+    return;
   size_t taken = SMALLER(length, SYMBOL_NAME_MAX - 1 - output->length);
   memcpy(output->text + output->length, text, taken);
   output->length += taken;

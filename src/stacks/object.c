@@ -96,6 +96,13 @@ static int make_room(struct object *object) {
   return 0;
 }
 
+static bool is_entry_code(const struct image *image, uint64_t address) {
+  if (!image->entry_point || address - image->entry_point >= ENTRY_CODE_BYTES)
+    return false;
+  const struct symbol *symbol = symbols_find(&image->symbols, address);
+  return !symbol || !symbol->size || symbol->start == image->entry_point;
+}
+
 /* Also gives the start of the function, where the unwind table knows it. */
 static struct rule find_rule(const struct image *image, uint64_t address, uint64_t *ret_start) {
   uint64_t start;
@@ -105,12 +112,7 @@ static struct rule find_rule(const struct image *image, uint64_t address, uint64
     *ret_start = start;
     return rule_from_row(row);
   }
-  const struct symbol *entry = symbols_find(&image->symbols, image->entry_point);
-  bool at_entry =
-      image->entry_point &&
-      address - image->entry_point < (entry && entry->size ? entry->size : ENTRY_CODE_BYTES) &&
-      (image->unwind_table || (entry && entry->size));
-  return (struct rule){.kind = at_entry ? RULE_OUTERMOST : RULE_FRAME_POINTER};
+  return (struct rule){.kind = is_entry_code(image, address) ? RULE_OUTERMOST : RULE_FRAME_POINTER};
 }
 
 static const struct symbol *find_signal_trampoline(const struct object *object, uint64_t address) {

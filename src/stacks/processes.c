@@ -28,6 +28,7 @@ struct survey_job {
 
 size_t processes_bytes(const struct processes *processes) {
   return processes->count * sizeof(struct process) + processes->spaces.bytes +
+         processes->spaces.binaries->mapped_bytes +
          processes->by_pid.capacity * sizeof(struct table_slot);
 }
 
@@ -86,23 +87,18 @@ static bool sweep_one(void *value, void *context) {
   return true;
 }
 
-static bool is_over(const struct processes *processes, size_t max_bytes) {
-  /* Paths count against the objects' cap too, but only letting processes go can shed them. */
-  return processes_bytes(processes) + processes->spaces.binaries->binary_bytes / 2 > max_bytes;
-}
-
 /* Removes the processes that have ended and, over the cap, those that have been quiet longest. */
 static void sweep(struct processes *processes) {
-  bool over = is_over(processes, processes->max_bytes);
+  bool over = processes_bytes(processes) > processes->max_bytes;
   if (!over && processes->record_ns - processes->swept_ns < LINGER_NS)
     return;
   processes->swept_ns = processes->record_ns;
   struct sweep sweep = {.processes = processes};
   table_remove_if(&processes->by_pid, sweep_one, &sweep);
   for (uint64_t age = processes->ticks;
-       over && age && is_over(processes, processes->max_bytes / 4 * 3);) {
+       over && age && processes_bytes(processes) > processes->max_bytes / 4 * 3;) {
     age /= 2;
-    sweep.used_before = processes->ticks - age;
+    sweep.used_before = processes->ticks + 1 - age;
     table_remove_if(&processes->by_pid, sweep_one, &sweep);
   }
 }

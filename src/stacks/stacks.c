@@ -89,8 +89,8 @@ size_t stacks_waiting(const struct stacks *stacks) {
 }
 
 size_t stacks_bytes(const struct stacks *stacks) {
-  return sizeof *stacks + stacks->binaries.binary_bytes + stacks->binaries.loaded_bytes +
-         processes_bytes(&stacks->processes) + stacks->waiting_bytes;
+  return sizeof *stacks + stacks->binaries.loaded_bytes + processes_bytes(&stacks->processes) +
+         stacks->waiting_bytes;
 }
 
 /* "kworker/3:1-events" is "kworker", and "kswapd0" is "kswapd". */

@@ -124,7 +124,7 @@ UNIT_TEST(mappings_cover_each_other_as_pages_would) {
     address_space_release(&spaces, shared);
   }
   address_space_release(&spaces, space);
-  assert_int_equal(spaces.bytes + binaries.binary_bytes, 0);
+  assert_int_equal(spaces.bytes + binaries.mapped_bytes + binaries.loaded_bytes, 0);
   binaries_deinit(&binaries);
 }
 
@@ -242,6 +242,13 @@ UNIT_TEST(memory_stays_under_the_cap_as_processes_and_files_pile_up) {
     assert_in_range(stacks_bytes(stacks), 1, cap);
   }
   assert_true(drops_total(DROP_PROCESSES) > dropped);
+  char path[4000] = {0};
+  memset(path, '/', sizeof path - 1);
+  for (uint64_t i = 1; i < MAPPINGS_MAX; i++) {
+    note_mapping((struct mapping_record){
+        .pid = NO_SUCH_PID, .start = i, .length = 1, .file = {.inode = i}, .path = path});
+    assert_in_range(stacks_bytes(stacks), 1, cap);
+  }
   end();
 }
 

@@ -114,6 +114,7 @@ UNIT_TEST(names_are_demangled_or_left_alone) {
       {"_ZN4shop4cart5total17h0123456789abcdefE", "shop::cart::total"},
       {"_ZN4shop4cart5total17h0123456789abcdefE.llvm.42", "shop::cart::total"},
       {"_RNvNtCs1234_4shop5order6submit", "shop::order::submit"},
+      {"_RNvCs1234_0shop", "_RNvCs1234_0shop"},
   };
   for (size_t i = 0; i < ARRAY_LENGTH(pairs); i++) {
     char name[SYMBOL_NAME_MAX];

@@ -2,7 +2,8 @@
  *
  *   stack_scenes SCENE [ARGUMENT...]
  *
- * With STACK_SCENES_GATE set it first prints a line and waits for one. */
+ * With STACK_SCENES_GATE set it first prints a line and waits for one. STACK_SCENES_BURN_MS is
+ * the CPU time to spend. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -224,8 +225,6 @@ static DISTINCT void hostile(void) {
   sink++;
 }
 
-CALLER(forever, for (;;) plain())
-
 #define SCENE(name)                                                                                \
   { #name, name }
 
@@ -236,8 +235,7 @@ int main(int argc, char **argv) {
   } scenes[] = {SCENE(plain),     SCENE(libraries), SCENE(storm),          SCENE(vdso),
                 SCENE(kernel),    SCENE(faults),    SCENE(signalled),      SCENE(realigned),
                 SCENE(recursive), SCENE(threads),   SCENE(ends_in_a_call), SCENE(forks),
-                SCENE(brief),     SCENE(jit),       SCENE(mangled_cplus),  SCENE(hostile),
-                SCENE(forever)};
+                SCENE(brief),     SCENE(jit),       SCENE(mangled_cplus),  SCENE(hostile)};
   arguments = argv;
   if (getenv("STACK_SCENES_BURN_MS"))
     burn_ms = atol(getenv("STACK_SCENES_BURN_MS"));
