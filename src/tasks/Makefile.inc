@@ -30,7 +30,7 @@ ittdir = $(prefix)/lib/cpustall
 noinst_LTLIBRARIES += libcpustall-itt.la
 libcpustall_itt_la_CFLAGS = $(AM_CFLAGS) -fno-sanitize=all
 libcpustall_itt_la_LDFLAGS = -module -avoid-version -shared -rpath $(ittdir) \
-	-Wl,-z,nodelete -Wl,-z,now -Wl,-z,defs
+	-Wc,-fno-sanitize=all -Wl,-z,nodelete -Wl,-z,now -Wl,-z,defs
 libcpustall_itt_la_LIBADD = -ldl
 libcpustall_itt_la_SOURCES = \
 	src/tasks/collector/abi.h \

@@ -18,24 +18,28 @@
 
 /* Touching a hole would allocate a page at our expense, and one that is swapped out would make us
  * wait. That one is sent for, and will be there next time. */
+static bool page_is_present(struct view *view, char *page) {
+  if ((uintptr_t)page == view->last_page)
+    return view->last_page_is_present;
+  unsigned char state;
+  view->last_page = (uintptr_t)page;
+  view->last_page_is_present = mincore(page, 1, &state) == 0 && (state & 1);
+  if (!view->last_page_is_present)
+    madvise(page, 1, MADV_WILLNEED);
+  return view->last_page_is_present;
+}
+
 static bool is_present(struct view *view, const void *start, size_t size) {
   size_t page_size = (size_t)getpagesize();
   const char *end = (const char *)start + size;
-  for (char *page = (char *)start - (uintptr_t)start % page_size; page < end; page += page_size) {
-    unsigned char state;
-    if ((uintptr_t)page == view->present_page)
-      continue;
-    if (mincore(page, page_size, &state) < 0 || !(state & 1)) {
-      madvise(page, page_size, MADV_WILLNEED);
+  for (char *page = (char *)start - (uintptr_t)start % page_size; page < end; page += page_size)
+    if (!page_is_present(view, page))
       return false;
-    }
-    view->present_page = (uintptr_t)page;
-  }
   return true;
 }
 
 static bool header_is_present(struct view *view) {
-  view->present_page = 0;
+  view->last_page = 0;
   return is_present(view, &view->region->header, sizeof view->region->header);
 }
 
@@ -92,7 +96,7 @@ void view_rest(struct view *view, uint64_t interval_ns) {
 
 bool view_name(struct view *view, uint8_t name, char ret[REGION_NAME_SIZE]) {
   const volatile char *text = view->region->names[name];
-  view->present_page = 0;
+  view->last_page = 0;
   if (!is_present(view, view->region->names[name], REGION_NAME_SIZE))
     return false;
   for (size_t i = 0; i < REGION_NAME_SIZE; i++) {
@@ -139,7 +143,7 @@ static bool holds_tasks(struct view *view, struct region_block *block) {
 size_t view_take(struct view *view, uint64_t slow_ns, batch_handler *handler, void *context) {
   size_t count = count_blocks(view);
   /* The limit keeps one client from wrapping the host's total. */
-  if (view->present_page && view->region->header.magic == REGION_MAGIC) {
+  if (header_is_present(view) && view->region->header.magic == REGION_MAGIC) {
     uint64_t missed = atomic_exchange(&view->region->header.missed_tasks, 0);
     drops_add(DROP_MISSED_TASKS, SMALLER(missed, UINT32_MAX));
   }

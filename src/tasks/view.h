@@ -7,7 +7,8 @@
 /* All zero is closed. */
 struct view {
   struct region *region;
-  uintptr_t present_page; /* the last one found to exist, during one call */
+  uintptr_t last_page; /* the one last asked about, during one call */
+  bool last_page_is_present;
 };
 
 /* -EPERM for memory that could change size, -EPROTO for anything else that is no region. */

@@ -18,6 +18,8 @@ from harness.processes import wait_for
 from harness.programs import compile_program
 
 COLLECTOR = BUILD / ".libs" / "libcpustall-itt.so"
+# Buckets are most of the series, and slow a test with many names and short intervals.
+NO_BUCKETS = "MaxSeries 100"
 
 
 @contextlib.contextmanager
@@ -39,6 +41,7 @@ def emitter(socket, milliseconds, name="request", count=0):
     return measured(socket, [build("itt_emitter.c", intel=False), name, milliseconds, count])
 
 
+@cache
 def series_name(text, scope="all"):
     """The plugin_instance of a task, "DOMAIN.TASK", or the NAME of a cgroup when scope is None."""
     raw = text.encode()
@@ -128,9 +131,9 @@ def stopped(daemon):
 
 def figures(daemon, task, figure="samples", scope="all"):
     """One figure of "DOMAIN.TASK", from each interval that has it."""
-    found = (values.family("task", series_name(task, scope)).get(figure)
-             for values in daemon.rounds())
-    return [value for value in found if value is not None]
+    kind = "count" if figure.endswith("samples") else "latency"
+    key = ("cpustall_task", series_name(task, scope), kind, figure)
+    return [values[key] for values in daemon.rounds() if key in values]
 
 
 def expect_counts(daemon, expected, scope="all"):

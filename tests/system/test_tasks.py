@@ -29,7 +29,7 @@ def shared(tmp_path_factory):
     """A daemon and its socket, for tests whose task names differ."""
     with itt.socket_path() as path, Collectd(
             tmp_path_factory.mktemp("collectd"),
-            itt.tasks_only(path, "MaxSeries 5000", "SlowMs 50"), interval=0.3) as daemon:
+            itt.tasks_only(path, tasks="SlowMs 50"), interval=0.5) as daemon:
         yield itt.wait_listening(daemon), path
 
 
@@ -69,9 +69,9 @@ def test_an_event_loop_gets_exact_counts_and_its_own_percentiles(shared):
 
 
 @pytest.mark.sanitized
-def test_every_form_of_task_and_frame(shared, spawn):
-    daemon, socket = shared
+def test_every_form_of_task_and_frame(collectd, spawn, socket):
     program = itt.build("itt_forms.c", "-rdynamic", intel=True)
+    daemon = itt.wait_listening(collectd(itt.tasks_only(socket, tasks="SlowMs 50"), interval=0.5))
     process = spawn(itt.measured(socket, [program]), stdin=subprocess.PIPE)
     expect_counts(daemon, {"forms.start": 1})
     process.communicate(b"\n")

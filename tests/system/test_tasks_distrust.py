@@ -14,8 +14,9 @@ pytestmark = pytest.mark.sanitized
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    with itt.socket_path() as path, Collectd(tmp_path_factory.mktemp("collectd"),
-                                             itt.tasks_only(path), interval=0.25) as daemon:
+    with itt.socket_path() as path, Collectd(
+            tmp_path_factory.mktemp("collectd"), itt.tasks_only(path, itt.NO_BUCKETS),
+            interval=0.25) as daemon:
         yield itt.wait_listening(daemon), path
 
 
@@ -118,7 +119,7 @@ def test_a_flood_is_capped_and_leaves_nothing_behind(shared, daemon, rogue, spaw
 
 def test_one_users_names_fold_into_other_and_leave_room_for_the_next(collectd, spawn, cleanup):
     socket = cleanup.enter_context(itt.socket_path())
-    daemon = itt.wait_listening(collectd(itt.tasks_only(socket, "MaxSeries 10000"), interval=0.5))
+    daemon = itt.wait_listening(collectd(itt.tasks_only(socket, itt.NO_BUCKETS), interval=0.5))
     wordy = itt.Script(spawn, itt.unprivileged(socket, itt.script_program(), uid=60006))
     wordy("names", 1000, "name")
     wordy("tasks", 1, "long" * 500)

@@ -18,8 +18,9 @@ def socket(cleanup):
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    with itt.socket_path() as path, Collectd(tmp_path_factory.mktemp("collectd"),
-                                             itt.tasks_only(path), interval=0.25) as daemon:
+    with itt.socket_path() as path, Collectd(
+            tmp_path_factory.mktemp("collectd"), itt.tasks_only(path, itt.NO_BUCKETS),
+            interval=0.25) as daemon:
         yield itt.wait_listening(daemon), path
 
 

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #define SLOW_NS (100 * NS_PER_MS)
 #define TID 7
@@ -112,6 +113,23 @@ UNIT_TEST(a_backlog_may_be_as_old_as_the_last_interval_and_a_restart) {
   view_close(&view);
 }
 
+static size_t residency_checks;
+
+int mincore(void *start, size_t size, unsigned char *ret) {
+  residency_checks++;
+  return (int)syscall(SYS_mincore, start, size, ret);
+}
+
+UNIT_TEST(holes_cost_a_check_for_each_page_and_not_each_block) {
+  struct view view;
+  struct region *region = open_region(&view);
+  region->header.block_count = REGION_BLOCKS;
+  residency_checks = 0;
+  assert_int_equal(view_take(&view, SLOW_NS, NULL, NULL), REGION_BLOCKS);
+  assert_in_range(residency_checks, 1, sizeof region->blocks / 4096 + 4);
+  view_close(&view);
+}
+
 /* Change i is at start_ns + 10 i, in a ring of two pages that lie in reverse order. */
 static void write_changes(struct region *region, uint64_t start_ns, uint32_t count) {
   const uint32_t size = 2 * REGION_PAGE_CHANGES;
@@ -191,6 +209,7 @@ UNIT_MAIN(cmocka_unit_test(a_region_yields_the_histogram_of_its_tasks_once),
           cmocka_unit_test(the_offsets_of_a_full_cell_never_reach_its_count),
           cmocka_unit_test(a_maximum_that_fits_no_task_gives_way_to_the_top_cell),
           cmocka_unit_test(a_backlog_may_be_as_old_as_the_last_interval_and_a_restart),
+          cmocka_unit_test(holes_cost_a_check_for_each_page_and_not_each_block),
           cmocka_unit_test(a_time_finds_its_task_wherever_the_ring_and_the_clock_wrap),
           cmocka_unit_test(a_sample_after_a_client_left_is_not_its_own),
           cmocka_unit_test(names_are_capped_by_user_and_in_all_until_they_fall_idle),

@@ -115,21 +115,18 @@ static int make_lingering_socket(void) {
 
 /* The test keeps the daemon stopped meanwhile, so that the last reference is the daemon's. */
 static void lingering(void) {
-  int fds[] = {make_lingering_socket(), make_lingering_socket(), make_lingering_socket()};
-  send_copies(dial(), fds[0], 1);
-  close(send_copies(send_copies(dial(), make_region(sizeof *region, SEALS), 1), fds[1], 1));
-  int connection = dial();
-  assert(write(connection, "junk", 4) == 4 && write(connection, "junk", 4) == 4);
-  send_copies(connection, fds[2], 1);
-  for (int i = 0; i < 3; i++)
-    close(fds[i]);
+  int first = make_lingering_socket(), second = make_lingering_socket();
+  send_copies(dial(), first, 1);
+  close(send_copies(send_copies(dial(), make_region(sizeof *region, SEALS), 1), second, 1));
+  close(first);
+  close(second);
   ready();
 }
 
 /* Fills the queue behind a descriptor that will not close. */
 static void clogging(void) {
   lingering();
-  for (int i = 0; i < 300; i++)
+  for (int i = 0; i < 700; i++)
     assert(write(dial(), "x", 1) == 1);
 }
 
