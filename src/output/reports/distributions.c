@@ -7,11 +7,11 @@
 #include <string.h>
 
 const struct distribution_kind distribution_kinds[] = {
-    {LATENCY_MEMLOAD, "memloads", "Load latency", "source", false, false},
-    {LATENCY_MEMLOAD_CACHE, "memloads_cache", "Cache access alone", "source", false, false},
-    {LATENCY_PROBE, "probe", "Memory probe", "node", true, false},
-    {LATENCY_TASK, "tasks", "Task latency", "task", true, true},
-    {LATENCY_TASK_MEMLOAD, "task_memloads", "Load latency by task", "task", false, true},
+    {"memloads", "Load latency", "source", LATENCY_MEMLOAD, false, false},
+    {"memloads_cache", "Cache access alone", "source", LATENCY_MEMLOAD_CACHE, false, false},
+    {"probe", "Memory probe", "node", LATENCY_PROBE, true, false},
+    {"tasks", "Task latency", "task", LATENCY_TASK, true, true},
+    {"task_memloads", "Load latency by task", "task", LATENCY_TASK_MEMLOAD, false, true},
 };
 
 static size_t source_distance(const char *name) {

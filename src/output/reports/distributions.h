@@ -6,10 +6,10 @@
 #define BUCKETS_MAX 96
 
 struct distribution_kind {
-  enum latency_kind kind;
   const char *key, *title, *heading; /* in JSON, over its table, and over its names */
-  bool nanoseconds;                  /* or else cycles */
-  bool tasks;                        /* named by task */
+  enum latency_kind kind;
+  bool nanoseconds; /* or else cycles */
+  bool tasks;       /* named by task */
 };
 
 extern const struct distribution_kind distribution_kinds[5];

@@ -261,10 +261,13 @@ static int on_member(void *context, const char *key) {
 
 static int on_row(void *context, struct row *row) {
   struct decoder *decoder = context;
-  int error = decoder->member ? decoder->member->read(decoder, row) : 0;
+  const struct member *member = decoder->member;
+  if (!member)
+    return 0;
+  int error = member->read(decoder, row);
   if (error == -EBADMSG || row->malformed)
     return problem_set(decoder->problem, -EBADMSG, "damaged snapshot: bad value in \"%s\"",
-                       decoder->member->key);
+                       member->key);
   return error == -ENOMEM ? problem_set(decoder->problem, error, "%s", strerror(ENOMEM)) : error;
 }
 

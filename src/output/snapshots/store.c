@@ -171,9 +171,11 @@ static int merge_file(const struct visit *visit, const struct snapshot_file *fil
   char name[SNAPSHOT_NAME_SIZE];
   snapshot_file_name(file, name);
   CLEANUP_CLOSE int fd = openat(visit->fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  if (fd < 0)
+    return -errno;
   struct recording *part = NULL;
   struct problem problem;
-  int error = fd < 0 ? -errno : recording_create(visit->store->recording_max_bytes, &part);
+  int error = recording_create(visit->store->recording_max_bytes, &part);
   if (!error)
     error = snapshot_decode(fd, part, &problem);
   if (!error && !recording_has_room(merged, part))
