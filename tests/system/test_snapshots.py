@@ -18,7 +18,7 @@ RELEASED = SOURCE / "tests/system/released"
 
 @pytest.fixture
 def plugin(spawn):
-    workload = spawn(["nice", sample_workload()])
+    workload = spawn([sample_workload()])
     return lambda directory: f"""
         Target "pid" {workload.pid}
         ProfileDir "{directory}"
