@@ -60,6 +60,7 @@ def test_the_manual_lists_exactly_the_series_that_are_sent(collectd, spawn, clea
     daemon = collectd(f"""
         Target "cgroup" "{cgroup.path}"
         Cgroup "{inner.path}"
+        MaxCpuPercent 100
         ReportByCpu true
         <Counters>
           ReportFrontendCauses true
@@ -140,6 +141,7 @@ def test_series_stay_under_the_cap_as_cpus_and_cgroups_grow(collectd, spawn, cgr
         Target "cgroup" "{cgroup.path}"
         Cgroup "{cgroup.path}/*"
         MaxCgroups 100
+        MaxCpuPercent 100
         ReportByCpu true
         MaxSeries 600""", interval=0.5, **machine.options())
     values = daemon.wait_round(lambda values: listed(values) and values.family("topdown"))
