@@ -17,7 +17,7 @@
 #define WARN_EVERY_NS (600 * NS_PER_S)
 /* After this many refusals, or with this many connections yet to be closed, we stop accepting until
  * a tick has passed. */
-#define REFUSALS_MAX 2048
+#define REFUSALS_MAX 256
 #define CLOSING_MAX 256
 #define TICK_NS (100 * NS_PER_MS)
 #define CLOSER_PATIENCE_NS (100 * NS_PER_MS)

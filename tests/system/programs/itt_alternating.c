@@ -8,7 +8,7 @@ static __itt_domain *domain;
 static unsigned long steps_per_us = 1000;
 
 #define WORK(name, factor)                                                                         \
-  static __attribute__((noinline)) void name(unsigned long steps) {                                   \
+  static __attribute__((noinline)) void name(unsigned long steps) {                                \
     for (unsigned long value = 1; steps--;) {                                                      \
       value = value * (factor) + 1;                                                                \
       __asm__ volatile("" : "+r"(value));                                                          \
