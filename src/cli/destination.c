@@ -37,19 +37,20 @@ static int open_draft(struct destination *destination, const struct stat *old) {
     draft = NULL;
     return -ENOMEM;
   }
-  CLEANUP_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
+  int fd = mkostemp(draft, O_CLOEXEC);
   if (fd < 0)
     return -errno;
   destination->draft = draft;
   draft = NULL;
+  destination->stream = fdopen(fd, "w");
+  if (!destination->stream) {
+    close(fd);
+    return -ENOMEM;
+  }
   if (old && fchown(fd, old->st_uid, old->st_gid) < 0 && errno != EPERM && errno != EINVAL)
     return -errno;
   /* Some file systems have no modes, and the draft's own is the strictest. */
   (void)fchmod(fd, old ? old->st_mode & ACCESSPERMS : mode_for_new_file());
-  destination->stream = fdopen(fd, "w");
-  if (!destination->stream)
-    return -errno;
-  fd = -1;
   return 0;
 }
 

@@ -10,7 +10,8 @@
 
 #define PATIENCE_NS (120 * NS_PER_S)
 #define COMMAND_WORDS_MAX 8
-#define PLAIN_EVENTS "{cycles,instructions}"
+/* Not a group: on a hybrid CPU, perf would mix both PMUs in it. */
+#define PLAIN_EVENTS "cycles,instructions"
 #define TOPDOWN_EVENTS "{slots,topdown-retiring,topdown-bad-spec,topdown-fe-bound,topdown-be-bound}"
 
 const char *const level_1_names[LEVEL_1_COUNT] = {"frontend_bound", "bad_speculation",
@@ -20,7 +21,7 @@ static const char *const level_1_events[LEVEL_1_COUNT] = {"topdown-fe-bound", "t
 
 /* Lines are "COUNT;UNIT;EVENT;...", where the event may stand between a PMU and modifiers. */
 static double count_of(const char *output, const char *event) {
-  for (const char *line = output; line; line = strchr(line + 1, '\n')) {
+  for (const char *line = output; line && *line; line = strchr(line + 1, '\n')) {
     char *end;
     double count = strtod(line, &end);
     if (end == line || strncmp(end, ";;", 2) != 0)

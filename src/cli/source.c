@@ -81,9 +81,7 @@ static int read_snapshot_stream(const struct source *source, int fd, struct reco
 }
 
 static void say_from_handler(const char *message) {
-  int saved = errno;
   __attribute__((unused)) ssize_t written = write(STDERR_FILENO, message, strlen(message));
-  errno = saved;
 }
 
 static void on_bus_error(__attribute__((unused)) int number) {
@@ -92,7 +90,9 @@ static void on_bus_error(__attribute__((unused)) int number) {
 }
 
 static void on_interrupt(__attribute__((unused)) int number) {
+  int saved = errno;
   say_from_handler("cpustall: reading what is left in the pipe; Ctrl-C again gives up\n");
+  errno = saved;
 }
 
 /* Ctrl-C is the usual way to end the perf record that feeds a pipe, so there the first one must

@@ -113,6 +113,19 @@ def test_verify_fails_on_a_pmu_that_gives_no_loads(tmp_path):
     assert (outcomes["level_1"], outcomes["load_source"]) == ("passed", "failed")
 
 
+def test_verify_fails_on_a_pmu_that_lies(tmp_path):
+    machine = Machine(tmp_path, "spr")
+    machine.lie()
+    text = cpustall("doctor", "--verify", "mispredict", machine=machine, status=1).stdout
+    assert "implausible" in text and "Verification failed: 0 checks passed" in text
+
+
+def test_verify_compares_the_performance_cores_of_a_hybrid_cpu(tmp_path):
+    machine = Machine(tmp_path, "hybrid")
+    machine.set_topdown(BOTTLENECKS["mispredict"])
+    assert set(verify(machine, "mispredict", 0).values()) == {"passed"}
+
+
 def test_verify_skips_what_the_cpu_lacks(tmp_path):
     assert verify(Machine(tmp_path, "generic"), "mispredict", 0) == {
         "level_1": "skipped", "perf_ipc": "passed", "perf_level_1": "skipped"}

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#define DISTINCT __attribute__((noinline, noclone))
+#define DISTINCT __attribute__((noinline))
 
 static volatile uint64_t sink = 1;
 
