@@ -248,14 +248,14 @@ static int fit_precision(const struct event_source *source, const char *name, st
 
 int catalog_sampling_event(struct catalog *catalog, const char *name, int cpu,
                            struct sampling_event *ret, struct diagnosis *why) {
-  const struct event_source *hardware =
-      catalog_source(catalog, catalog_unit_of_cpu(catalog, cpu), false);
+  int unit = catalog_unit_of_cpu(catalog, cpu);
+  const struct event_source *hardware = unit < 0 ? NULL : catalog->units[unit].sources;
   const struct event_source *source = hardware;
   struct event event, auxiliary;
   struct problem problem = {"out of memory"};
-  if (is_role(name) && (!source || !dictionary_get(&source->model->events, name)))
+  if (is_role(name) && (unit < 0 || !dictionary_get(&source->model->events, name)))
     return explain_unsampled(catalog, name, hardware, why);
-  int error = source ? event_find(source, name, &event, &problem) : -ENOENT;
+  int error = unit < 0 ? -ENOENT : event_find(source, name, &event, &problem);
   if (error == -ENOENT) {
     source = catalog_source(catalog, UNIT_SOFTWARE, false);
     error = event_find(source, name, &event, &problem);

@@ -126,7 +126,7 @@ static int find_code(const struct event_source *source, const struct event_name 
 static int find_in_libpfm(const struct event_source *source, const struct event_name *name,
                           struct libpfm_event *ret) {
   const char *table = libpfm_table(source);
-  if (!table || name->is_terms || !names_this_table(source, name))
+  if (!source->pmu || !table || name->is_terms || !names_this_table(source, name))
     return -ENOENT;
   int error = libpfm_encode(table, name->base, ret);
   ret->code.type = source->pmu->type;

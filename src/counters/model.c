@@ -4,6 +4,7 @@
 #include "counters/formula.h"
 #include "counters/text.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -158,6 +159,21 @@ static int check_parent(yajl_val value, struct problem *problem) {
   return -EINVAL;
 }
 
+/* A table that this libpfm4 lacks is no mistake, as a later version may have it. */
+static int check_tables(const char *key, yajl_val list, struct problem *problem) {
+  char word[EVENT_NAME_MAX + 1];
+  for (size_t i = 0; i < json_list_length(list); i++) {
+    size_t length = 0;
+    bool is_word = read_word(json_list_item(list, i), word);
+    while (is_word && (isalnum((unsigned char)word[length]) || word[length] == '_'))
+      length++;
+    if (length == 0 || word[length])
+      return problem_set(problem, -EINVAL, "\"%s\" takes libpfm4's names of PMUs, such as \"spr\"",
+                         key);
+  }
+  return 0;
+}
+
 static int check_member(struct loader *loader, const char *key, yajl_val value) {
   if (find_section(key))
     return load_section(loader, key, value);
@@ -165,9 +181,10 @@ static int check_member(struct loader *loader, const char *key, yajl_val value) 
     return load_entries(loader, key, value, load_conditional);
   if (json_key_is(key, "extends"))
     return check_parent(value, loader->problem);
-  if (json_key_is(key, "name") || json_key_is(key, "cpus") || json_key_is(key, "pmus") ||
-      json_key_is(key, "libpfm"))
+  if (json_key_is(key, "name") || json_key_is(key, "cpus") || json_key_is(key, "pmus"))
     return check_words(key, value, loader->problem);
+  if (json_key_is(key, "libpfm"))
+    return check_tables(key, value, loader->problem);
   if (json_key_is(key, "notes"))
     return 0;
   return problem_set(loader->problem, -EINVAL,

@@ -50,7 +50,7 @@ static double busy_cpus(const struct writer *writer, double ref_cycles, double s
 
 static void add_unit_slots(const struct writer *writer, int unit, struct breakdown *breakdown) {
   const struct tally *tally = writer->tally;
-  double slots = tally_value(tally, unit, QUANTITY_SLOTS), shares[QUANTITY_CAUSES], sum = 0;
+  double slots = tally_value(tally, unit, QUANTITY_SLOTS), shares[QUANTITY_CAUSES] = {0}, sum = 0;
   if (slots == 0)
     return;
   for (enum quantity part = QUANTITY_LEVEL_1; part < QUANTITY_CAUSES; part++) {

@@ -240,6 +240,7 @@ def list_with(**fields):
     ("--list", json.dumps([{"EventName": "UNC_M_CAS_COUNT.RD", "Unit": "iMC"}]), "uncore"),
     ("--model", json.dumps(MODEL | {"formula": {}}), 'unknown key "formula"; accepted:'),
     ("--model", json.dumps(MODEL | {"extends": "ice"}), "takes one of: skylake-sp"),
+    ("--model", json.dumps(MODEL | {"libpfm": "spr."}), "names of PMUs"),
     ("--model", json.dumps(MODEL | {"cpus": []}), 'needs "cpus"'),
     ("--model", json.dumps(MODEL | {"events": {"A": 412}}), '"A" takes a code'),
     ("--model", json.dumps(MODEL | {"when": {"never": {"formulas": {"a": "1 +"}}}}), "at the end"),
