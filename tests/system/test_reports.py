@@ -9,7 +9,7 @@ import pytest
 from harness.command import cpustall, parse_folded
 from harness.paths import BUILD, CLI, SOURCE
 from harness.programs import compile_program
-from harness.snapshots import EPOCH, HOSTILE_NAMES, Snapshot, hostile, report, service
+from harness.snapshots import EPOCH, HOSTILE_NAMES, Snapshot, hostile, kernel, report, service
 
 FORMATS = ["text", "json", "folded", "pprof", "html"]
 
@@ -202,6 +202,12 @@ def test_go_pprof_finds_the_same_totals(files, tmp_path):
     rows = pprof_top(tmp_path, report(files["hostile"], "pprof"), "-sample_index=samples")[1]
     assert rows == {name: (5, 5) for name in HOSTILE_NAMES.values()}
     assert "Samples:" in pprof(tmp_path, report(files["empty"], "pprof"), "-raw")
+
+
+def test_pprof_is_told_which_file_is_the_program(tmp_path):
+    main = ("main", "/srv/server", "", "user", 16)
+    path = Snapshot().stack([main, kernel("sys_read")], 1).save(tmp_path / "snapshot")
+    assert "File: server" in pprof(tmp_path, report(path, "pprof"), "-top")
 
 
 def test_the_deepest_stack_keeps_its_order(tmp_path):

@@ -214,9 +214,23 @@ static void write_stack(struct pprof *pprof, struct side *side, const struct pro
   write_sample(pprof, side, &locations, stack);
 }
 
+/* pprof takes the first mapping for the program, and that is where a whole stack begins. */
+static void write_main_mapping(struct pprof *pprof, struct side *side) {
+  struct profile_stack heaviest = {0};
+  for (uint32_t id = 0; id < side->profile->stacks.count; id++) {
+    struct profile_stack stack = profile_stack_at(side->profile, id);
+    if (report_selects(pprof->report, side->profile, side->event, &stack) && !stack.labels.cut &&
+        stack.weight > heaviest.weight)
+      heaviest = stack;
+  }
+  if (heaviest.depth)
+    frame_location(pprof, side, heaviest.frames[heaviest.depth - 1]);
+}
+
 static void write_stacks(struct pprof *pprof, struct side *side) {
   const struct profile_event *event = &side->profile->events[side->event];
   struct profile_stack rest = {.samples = event->samples, .weight = event->weight};
+  write_main_mapping(pprof, side);
   for (uint32_t id = 0; id < side->profile->stacks.count; id++) {
     struct profile_stack stack = profile_stack_at(side->profile, id);
     if (!report_selects(pprof->report, side->profile, side->event, &stack))
