@@ -33,7 +33,8 @@ def start_central(stack: contextlib.ExitStack, directory: Path, network_port: in
     """It has stock types.db and no cpustall."""
     config = directory / "central.conf"
     config.write_text(f'Hostname "central"\nBaseDir "{directory}"\nInterval {interval}\n'
-                      + writer("central", network_port) + writer("write-prometheus", scrape_port))
+                      "Timeout 20\n" + writer("central", network_port)
+                      + writer("write-prometheus", scrape_port))
     with open(directory / "central.log", "wb") as log:
         central = stack.enter_context(
             running([COLLECTD, "-f", "-C", config], stdout=log, stderr=log))

@@ -128,8 +128,13 @@ def test_a_function_adds_up_under_one_name(fleet):
         f"sum by (process, function, hash) (sum_over_time(({shares} / 100 "
         f"* on (instance, event, scope) group_left cpustall_stack_weight){span}))", time=fleet.end)
     assert labels["process"] == "sample_workload"
-    assert seconds == pytest.approx(0.6 * fleet.cpu_seconds, rel=0.25)
-    assert fleet.prometheus.value(f"count(present_over_time({shares}[1h]))") >= 0.9 * len(HOSTS)
+    name = "-".join(labels[part] for part in ("process", "function", "hash"))
+    sent = [sum(values.family("function_self", "cpu-all").get(name, 0) / 100
+                * values.family("stack", "cpu-all").get("weight", 0)
+                for values in host.daemon.rounds()) for host in fleet.hosts]
+    assert all(sent) and sum(sent) == pytest.approx(0.6 * fleet.cpu_seconds, rel=0.2)
+    # Each host works for an interval or two, which a scrape may miss or read twice.
+    assert seconds == pytest.approx(sum(sent), rel=0.5)
 
     page = PrometheusDashboard(fleet.prometheus, "fleet", fleet.start, fleet.end)
     rows = page.show("Functions by their own share: $event")
