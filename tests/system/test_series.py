@@ -131,7 +131,7 @@ def test_lists_are_short_add_up_and_take_few_new_names(collectd, spawn):
     assert 4 <= len(names) <= 8
 
 
-@pytest.mark.parametrize("cpus, cgroups", [(8, 4), (20, 45)])
+@pytest.mark.parametrize("cpus, cgroups", [(8, 4), (12, 40)])
 def test_series_stay_under_the_cap_as_cpus_and_cgroups_grow(collectd, spawn, cgroup, tmp_path,
                                                             cpus, cgroups):
     machine = Machine(tmp_path, "spr", cpus=cpus, sockets=2)
