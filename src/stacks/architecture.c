@@ -54,7 +54,7 @@ bool architecture_read_registers(const struct sample *sample, struct registers *
   for (unsigned number = 0; number < REGISTER_COUNT; number++) {
     bool present = sample->registers_mask & REGISTER_BIT(perf_number_of(number));
     ret->values[number] = present ? by_perf_number[perf_number_of(number)] : 0;
-    ret->known |= (uint64_t)present << number;
+    ret->known |= present ? REGISTER_BIT(number) : 0;
   }
   return (ret->known & REGISTER_BIT(REGISTER_PC)) && (ret->known & REGISTER_BIT(REGISTER_SP));
 }

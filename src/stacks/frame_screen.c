@@ -59,9 +59,8 @@ static bool screen_expression(struct cursor *outer) {
     if (op >= DW_OP_const1u && op <= DW_OP_const8s)
       cursor_take(&cursor, 1U << (op - DW_OP_const1u) / 2, 1);
     else if (op == DW_OP_constu || op == DW_OP_consts || op == DW_OP_plus_uconst ||
-             (op >= DW_OP_breg0 && op <= DW_OP_breg31))
-      take_number(&cursor);
-    else if (op == DW_OP_bregx && take_number(&cursor) <= REGISTER_NUMBER_MAX)
+             (op >= DW_OP_breg0 && op <= DW_OP_breg31) ||
+             (op == DW_OP_bregx && take_number(&cursor) <= REGISTER_NUMBER_MAX))
       take_number(&cursor);
     else if ((op < DW_OP_lit0 || op > DW_OP_lit31) && !memchr(plain, op, sizeof plain))
       return false;

@@ -79,10 +79,10 @@ static int make_room(struct object *object) {
   if (cache_bytes(object) + full * object->site_capacity * sizeof *object->sites >
       object->cache_max_bytes)
     clear_cache(object);
-  else if (!full)
+  else if (object->sites && !full)
     return 0;
   struct site *old = object->sites;
-  size_t old_capacity = object->site_capacity;
+  size_t old_capacity = old ? object->site_capacity : 0;
   size_t capacity = old_capacity ? old_capacity * 2 : SITES_AT_FIRST;
   struct site *sites = calloc(capacity, sizeof *sites);
   if (!sites)

@@ -111,8 +111,8 @@ def perf(directory, cgroup):
             ["perf", "script", "--no-inline", "-F", "tid,ip,sym,dso", "-i", data],
             stdout=out, stderr=subprocess.DEVNULL) as reader:
         result["cpu"] += cpu_of_finished(reader)
-    samples = re.findall(r"^ *\d+ *\n(?:\s+[0-9a-f]+ (.*) \((.*)\)$)?", script.read_text(), re.M)
-    result["leaves"] = Counter(samples)
+    first_frame = r"^ *\d+ *\n(?:\s+[0-9a-f]+ (.*) \((.*)\)$)?"
+    result["leaves"] = Counter(re.findall(first_frame, script.read_text(), re.M))
     data.unlink()
 
 

@@ -72,7 +72,8 @@ def test_redis_under_load_has_named_stacks_that_reach_main(spawn, collectd, clea
 
 def test_stacks_equal_those_of_uncached_libunwind(tmp_path):
     commands = [real_programs.python(), real_programs.cc1_on_arithmetic(tmp_path, 600),
-                real_programs.xz(), [scenes_program(), "signalled"], [scenes_program(), "realigned"]]
+                real_programs.xz(), [scenes_program(), "signalled"],
+                [scenes_program(), "realigned"]]
     samples = same = 0
     differences = []
     for command, count in zip(commands, [2500, 2500, 1000, 300, 300]):
