@@ -5,6 +5,7 @@ The workload is Debian's python3, which has no frame pointers, parsing its own l
 read the same file from the page cache. The larger capture takes 8 GiB of TMPDIR for a while.
 """
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -13,7 +14,6 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from harness.command import report_json  # noqa: E402
 from harness.paths import CLI  # noqa: E402
 
 PERIOD_NS = 50_000
@@ -52,7 +52,8 @@ def print_row(tool, samples, seconds, mib, ratio=""):
 
 def measure(path, with_perf):
     """Prints rows. Returns the text report's samples, seconds and MiB, and perf's seconds."""
-    samples = report_json(path)["samples"]
+    report = subprocess.check_output([CLI, "report", "--format", "json", path])
+    samples = json.loads(report)["samples"]
     perf_seconds = None
     if with_perf:
         perf_seconds, mib = cost(["perf", "script", "--no-inline", "-i", path], 1,
