@@ -87,16 +87,17 @@ static bool sweep_one(void *value, void *context) {
   return true;
 }
 
-/* Removes the processes that have ended and, over the cap, those that have been quiet longest. */
+/* Removes the processes that have ended and, near the cap, those that have been quiet longest.
+ * The margin is for what is about to be added, which may double the table. */
 static void sweep(struct processes *processes) {
-  bool over = processes_bytes(processes) > processes->max_bytes;
+  bool over = processes_bytes(processes) > processes->max_bytes / 4 * 3;
   if (!over && processes->record_ns - processes->swept_ns < LINGER_NS)
     return;
   processes->swept_ns = processes->record_ns;
   struct sweep sweep = {.processes = processes};
   table_remove_if(&processes->by_pid, sweep_one, &sweep);
   for (uint64_t age = processes->ticks;
-       over && age && processes_bytes(processes) > processes->max_bytes / 4 * 3;) {
+       over && age && processes_bytes(processes) > processes->max_bytes / 2;) {
     age /= 2;
     sweep.used_before = processes->ticks + 1 - age;
     table_remove_if(&processes->by_pid, sweep_one, &sweep);

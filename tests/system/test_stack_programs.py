@@ -9,7 +9,7 @@ import pytest
 
 from harness import real_programs
 from harness.collectd import Collectd
-from harness.paths import BUILD, SOURCE
+from harness.paths import BUILD, SOURCE, sanitizers
 from harness.processes import wait_for
 from harness.profiles import samples_so_far, stop_and_read
 from harness.programs import compile_program, sample_workload
@@ -148,7 +148,9 @@ def test_java_methods_are_named_once_it_writes_its_perf_map(spawn, collectd, cle
 def test_another_plugin_can_still_throw_and_cancel(spawn, cleanup, tmp_path, shared_symbols):
     plugin = compile_program("throwing_plugin.cc", "-shared", "-fPIC", name="throwing.so",
                              compiler="g++")
+    # A sanitizer can intercept a throw only if the C++ library is there from the start.
     daemon = Collectd(tmp_path, f'Target "pid" {spawn(["sleep", 600]).pid}',
+                      preload=["libstdc++.so.6"] if sanitizers() else [],
                       extra=f'PluginDir "{plugin.parent}"\nLoadPlugin throwing')
     daemon.config.write_text(daemon.config.read_text().replace(
         "LoadPlugin cpustall", f"<LoadPlugin cpustall>\nGlobals {shared_symbols}\n</LoadPlugin>"))
