@@ -36,7 +36,7 @@ static atomic_long mapped_bytes;
 
 /* Opens the file each time, to stay out of the count of descriptors. */
 static __attribute__((format(printf, 1, 2))) void report(const char *format, ...) {
-  int fd = open(getenv("FAULTS_REPORT"), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
+  int fd = open(getenv("FAULTS_REPORT") ?: "", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
   va_list arguments;
   va_start(arguments, format);
   vdprintf(fd, format, arguments);
@@ -245,7 +245,7 @@ void *dlopen(const char *path, int flags) {
   struct link_map *plugin;
   if (!handle || dlinfo(handle, RTLD_DI_LINKMAP, &plugin) < 0)
     return handle;
-  int fd = open(getenv("FAULTS_SHARED"), O_RDWR | O_CLOEXEC);
+  int fd = open(getenv("FAULTS_SHARED") ?: "", O_RDWR | O_CLOEXEC);
   shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   close(fd);
   if (shared == MAP_FAILED)
