@@ -97,7 +97,7 @@ def cpu_of_finished(process):
 
 @contextlib.contextmanager
 def perf(directory, cgroup):
-    """Records while the body runs, then fills in the CPU seconds and the samples by (leaf, file)."""
+    """Records while the body runs, then fills in the CPU seconds and samples by (leaf, file)."""
     data, script, result = directory / "perf.data", directory / "perf.txt", {}
     data.unlink(missing_ok=True)
     with running(["perf", "record", "-e", "cpu-clock", "-G", cgroup.path, "-a", "-F", FREQUENCY,
