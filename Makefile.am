@@ -1,4 +1,4 @@
-ACLOCAL_AMFLAGS = -I m4
+ACLOCAL_AMFLAGS = -I build-aux
 
 # collectd's config.h redefines autoconf's PACKAGE macros, so none of them are passed on.
 DEFS = -D_GNU_SOURCE -DCPUSTALL_VERSION='"$(PACKAGE_VERSION)"'

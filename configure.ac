@@ -1,7 +1,7 @@
 AC_INIT([cpustall], [0.1.0])
 AC_CONFIG_SRCDIR([src/base/util.h])
-AC_CONFIG_AUX_DIR([aux])
-AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux])
 AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 AC_PROG_CC

@@ -48,8 +48,8 @@ build() {
   top=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
   shift
   echo "Building in $directory"
+  mkdir -p "$directory" "$top/build-aux"
   [[ -x $top/configure ]] || autoreconf -fi "$top" 2>&1 >/dev/null | { grep -v installing || :; }
-  mkdir -p "$directory"
   [[ -f $directory/Makefile ]] || (cd "$directory" && "$top/configure" -q "$@")
   make -s -C "$directory" -j"$(nproc)" >/dev/null
 }

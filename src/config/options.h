@@ -4,7 +4,6 @@
 #include "counters/options.h"
 #include "kernel/cpus.h"
 #include "kernel/target.h"
-#include "output/snapshots/writer.h"
 #include "tasks/tasks.h"
 
 #define STACK_EVENTS_MAX 8
@@ -23,6 +22,11 @@ struct stack_options {
   uint64_t stack_size;       /* a multiple of 8, at most 61440 */
   uint64_t top;
   uint64_t max_new_names_per_day;
+};
+
+struct snapshot_options {
+  char *directory; /* empty for none */
+  size_t max_mib;
 };
 
 struct options {

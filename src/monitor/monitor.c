@@ -7,6 +7,7 @@
 #include "monitor/companion.h"
 #include "monitor/memory.h"
 #include "monitor/signal_log.h"
+#include "output/snapshots/writer.h"
 
 #include <errno.h>
 #include <math.h>

@@ -3,12 +3,8 @@
 #pragma once
 
 #include "base/problem.h"
+#include "config/options.h"
 #include "output/recording.h"
-
-struct snapshot_options {
-  char *directory; /* empty for none */
-  size_t max_mib;
-};
 
 struct snapshot_status {
   struct diagnosis diagnosis;
