@@ -15,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -142,6 +143,11 @@ static long count_mmap(PARAMETERS) {
   return address;
 }
 
+/* Only adding a descriptor allocates; the kernel cannot fail to change or remove one. */
+static long fail_epoll_add(PARAMETERS) {
+  return (int)b == EPOLL_CTL_ADD ? wrap_epoll_ctl(ARGUMENTS) : real_epoll_ctl(ARGUMENTS);
+}
+
 static void maybe_free(void *memory) {
   if (!shared->leaky)
     free(memory);
@@ -182,8 +188,11 @@ static void *replacement_for(const char *name, void *original) {
   static const struct {
     const char *name;
     void *function;
-  } others[] = {
-      {"mmap", count_mmap}, {"munmap", count_munmap}, {"free", maybe_free}, {"close", maybe_close}};
+  } others[] = {{"mmap", count_mmap},
+                {"epoll_ctl", fail_epoll_add},
+                {"munmap", count_munmap},
+                {"free", maybe_free},
+                {"close", maybe_close}};
   for (size_t i = 0; i < sizeof others / sizeof *others; i++)
     if (strcmp(name, others[i].name) == 0)
       return others[i].function;
