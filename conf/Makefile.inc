@@ -17,10 +17,10 @@ install-shared-files:
 	  '$(DESTDIR)$(pkgdatadir)/collectd/thresholds.conf' '$(DESTDIR)$(pkgdatadir)'/prometheus/*.yml
 	$(MKDIR_P) '$(DESTDIR)$(pkgdatadir)/systemd' '$(DESTDIR)$(docdir)'
 	$(INSTALL_DATA) '$(srcdir)/packaging/systemd/cpustall.conf' '$(DESTDIR)$(pkgdatadir)/systemd'
-	$(INSTALL_DATA) '$(srcdir)'/docs/*.md '$(DESTDIR)$(docdir)'
+	$(INSTALL_DATA) '$(srcdir)'/docs/*.md '$(srcdir)'/docs/*.png '$(DESTDIR)$(docdir)'
 
 uninstall-shared-files:
 	for file in $$(cd '$(srcdir)/conf' && echo $(SHARED_FILES)) systemd/cpustall.conf; do \
 	  rm -f '$(DESTDIR)$(pkgdatadir)'/$$file; \
 	done
-	for file in $$(cd '$(srcdir)/docs' && echo *.md); do rm -f '$(DESTDIR)$(docdir)'/$$file; done
+	for file in $$(cd '$(srcdir)/docs' && echo *.md *.png); do rm -f '$(DESTDIR)$(docdir)'/$$file; done

@@ -5,6 +5,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum counter_family {
   COUNTER_TOPDOWN,    /* percent of slots */
@@ -27,3 +28,15 @@ struct counter_results {
   const struct counter_value *values;
   size_t count;
 };
+
+/* A value of the whole target, or `otherwise`. */
+static inline double counter_results_find(struct counter_results results,
+                                          enum counter_family family, const char *name,
+                                          double otherwise) {
+  for (size_t i = 0; i < results.count; i++) {
+    const struct counter_value *value = &results.values[i];
+    if (value->scope.kind == SCOPE_ALL && value->family == family && strcmp(value->name, name) == 0)
+      return value->value;
+  }
+  return otherwise;
+}

@@ -26,7 +26,7 @@ enum handover { HANDOVER_IDLE, HANDOVER_ASKED, HANDOVER_UNDER_WAY, HANDOVER_DONE
 struct orders {
   struct cpu_list cpus;
   struct cgroup_list cgroups;
-  double ghz;
+  struct cycle_news cycles;
   uint64_t other_cpu_ns, final_patience_ns;
   bool leave_tasks;
 };
@@ -156,8 +156,6 @@ static void follow_orders(struct companion *companion) {
     start_tasks(companion);
   analysis_set_cgroups(companion->analysis, &companion->current.cgroups);
   sampling_follow(companion->sampling, &companion->current.cpus);
-  if (companion->current.ghz > 0)
-    sampling_set_ghz(companion->sampling, companion->current.ghz);
 }
 
 static void hand_over(struct companion *companion) {
@@ -176,6 +174,7 @@ static void hand_over(struct companion *companion) {
     companion->handover = HANDOVER_DONE;
   pthread_cond_signal(&companion->answered);
   pthread_mutex_unlock(&companion->mutex);
+  sampling_heed_cycles(companion->sampling, companion->current.cycles);
   follow_orders(companion);
 }
 
@@ -326,7 +325,7 @@ void companion_destroy(struct companion *companion) {
 void companion_end_interval(struct companion *companion, const struct companion_request *request,
                             struct companion_report *ret) {
   struct orders orders = {.cpus = *request->cpus,
-                          .ghz = request->ghz,
+                          .cycles = request->cycles,
                           .other_cpu_ns = request->other_cpu_ns,
                           .final_patience_ns = request->final_patience_ns,
                           .leave_tasks = request->leave_tasks};

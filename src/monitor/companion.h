@@ -4,6 +4,7 @@
 
 #include "config/options.h"
 #include "counters/catalog.h"
+#include "monitor/sampling.h"
 #include "output/interval.h"
 
 struct companion;
@@ -19,7 +20,7 @@ void companion_destroy(struct companion *companion);
 struct companion_request {
   const struct cpu_list *cpus;
   const struct cgroup_list *cgroups;
-  double ghz;                 /* 0 when unknown */
+  struct cycle_news cycles;
   uint64_t other_cpu_ns;      /* used so far by threads that are not the companion's */
   uint64_t final_patience_ns; /* for the last interval: how long to wait for files */
   bool leave_tasks;           /* with their processes, for the next daemon to report */

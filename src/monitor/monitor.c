@@ -12,7 +12,6 @@
 #include <errno.h>
 #include <math.h>
 #include <pthread.h>
-#include <string.h>
 
 /* collectd reads straight after init, and twice in a row after a late read. Ratios would then rest
  * on a handful of counts, so a read that comes this soon, and sooner than usual, is passed over. */
@@ -100,16 +99,6 @@ int monitor_create(const struct options *options, struct monitor **ret) {
   return 0;
 }
 
-static double measured_ghz(struct counter_results results) {
-  for (size_t i = 0; i < results.count; i++) {
-    const struct counter_value *value = &results.values[i];
-    if (value->scope.kind == SCOPE_ALL && value->family == COUNTER_METRIC &&
-        strcmp(value->name, "ghz") == 0)
-      return value->value;
-  }
-  return 0;
-}
-
 /* Samples that were never meant to have callers say nothing about unwinding. */
 static double complete_stacks_percent(const struct profile *profile) {
   uint64_t complete = 0, all = 0;
@@ -169,7 +158,8 @@ static void end_interval(struct monitor *monitor, uint64_t final_patience_ns,
   struct companion_request request = {
       .cpus = &monitor->cpus,
       .cgroups = &monitor->cgroups,
-      .ghz = measured_ghz(counters),
+      .cycles = {.ghz = counter_results_find(counters, COUNTER_METRIC, "ghz", 0),
+                 .coverage = counter_results_find(counters, COUNTER_METRIC, "coverage_cycles", 1)},
       .other_cpu_ns = monitor->reading_cpu_ns + snapshots.cpu_ns,
       .final_patience_ns = final_patience_ns,
       .leave_tasks = final_patience_ns && !handler,

@@ -10,6 +10,9 @@
 #include <string.h>
 
 #define SOURCES_MAX (STACK_EVENTS_MAX + 2)
+#define FULL_COVERAGE 0.95
+/* Our own counter may be the one too many, so going back at once would flap. */
+#define CROWDING_MEMORY_NS (3600 * NS_PER_S)
 
 struct sampling {
   struct source_setting setting;
@@ -17,6 +20,7 @@ struct sampling {
   struct source sources[SOURCES_MAX];
   size_t source_count;
   uint64_t target_identity, cpus_generation;
+  uint64_t pmu_crowded_until_ns;
   bool target_missing;
   struct diagnosis why_missing;
   struct ordered_ring *rings; /* room for those of every open source */
@@ -182,11 +186,25 @@ void sampling_pace(struct sampling *sampling, double slowdown) {
   }
 }
 
-void sampling_set_ghz(struct sampling *sampling, double ghz) {
+/* A sampler that takes turns on the PMU misses part of the CPU time, which the clock never does. */
+void sampling_heed_cycles(struct sampling *sampling, struct cycle_news news) {
+  uint64_t now_ns = clock_monotonic_ns(), identity;
+  if (news.coverage < FULL_COVERAGE)
+    sampling->pmu_crowded_until_ns = now_ns + CROWDING_MEMORY_NS;
+  bool crowded = now_ns < sampling->pmu_crowded_until_ns;
+  bool reopen = crowded != sampling->setting.pmu_crowded &&
+                target_identify(sampling->setting.target, &identity, &sampling->why_missing) == 0;
+  sampling->setting.pmu_crowded = crowded;
   for (size_t i = 0; i < sampling->source_count; i++) {
     struct source *source = &sampling->sources[i];
-    if (source->kind == SOURCE_CPU && source->sampler.attr.type != PERF_TYPE_SOFTWARE)
-      source->stream.ns_per_count = 1 / ghz;
+    if (source->kind != SOURCE_CPU)
+      continue;
+    if (reopen) {
+      sampling_drain(sampling, false);
+      sampler_close(&source->sampler);
+    } else if (news.ghz > 0 && source->sampler.attr.type != PERF_TYPE_SOFTWARE) {
+      source->stream.ns_per_count = 1 / news.ghz;
+    }
   }
 }
 

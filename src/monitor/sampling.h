@@ -9,6 +9,12 @@
 
 struct sampling;
 
+/* What the counters saw of the last interval. */
+struct cycle_news {
+  double ghz;      /* 0 when unknown */
+  double coverage; /* of their group, which takes turns on the PMU whenever our samplers do */
+};
+
 /* Opens nothing yet. Rings wake `epoll_fd`, with the descriptor as the event's data. Without
  * `analysis`, events are opened but never enabled. All of the arguments outlive the result. */
 int sampling_create(const struct options *options, const struct target *target,
@@ -22,8 +28,8 @@ void sampling_follow(struct sampling *sampling, const struct cpu_list *cpus);
 void sampling_drain(struct sampling *sampling, bool flush);
 /* Call straight after a drain. */
 void sampling_pace(struct sampling *sampling, double slowdown);
-/* Cycles are turned into CPU time at this speed from now on. */
-void sampling_set_ghz(struct sampling *sampling, double ghz);
+/* Call before sampling_follow, which reopens what this closes. */
+void sampling_heed_cycles(struct sampling *sampling, struct cycle_news news);
 void sampling_note_hangup(struct sampling *sampling, int fd);
 
 /* Fills in the stacks and memloads signals and the frequency, and in `recording`, which may be

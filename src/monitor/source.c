@@ -223,7 +223,7 @@ static bool cycles_count_truly(const struct source_setting *setting, double *ret
 }
 
 static void open_cpu_time(struct source *source, const struct source_setting *setting) {
-  if (!cycles_count_truly(setting, &source->ns_per_period_unit) ||
+  if (setting->pmu_crowded || !cycles_count_truly(setting, &source->ns_per_period_unit) ||
       open_on_cpus(source, setting, "cycles", 0) < 0) {
     source->ns_per_period_unit = 1;
     open_on_cpus(source, setting, NULL, PERF_COUNT_SW_CPU_CLOCK);

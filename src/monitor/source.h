@@ -23,6 +23,7 @@ struct source_setting {
   struct cpu_list cpus;
   size_t stack_source_count;
   double slowdown;
+  bool pmu_crowded;
   int epoll_fd;
 };
 

@@ -53,19 +53,9 @@ void recording_add_counter(struct recording *recording, const struct recorded_co
   }
 }
 
-static double count_or(struct counter_results results, const char *event, double otherwise) {
-  for (size_t i = 0; i < results.count; i++) {
-    const struct counter_value *value = &results.values[i];
-    if (value->scope.kind == SCOPE_ALL && value->family == COUNTER_EVENT &&
-        strcmp(value->name, event) == 0)
-      return value->value;
-  }
-  return otherwise;
-}
-
 void recording_add_counters(struct recording *recording, struct counter_results results) {
-  double cycles = count_or(results, "unhalted_cycles", 1);
-  double slots = count_or(results, "slots", cycles);
+  double cycles = counter_results_find(results, COUNTER_EVENT, "unhalted_cycles", 1);
+  double slots = counter_results_find(results, COUNTER_EVENT, "slots", cycles);
   for (size_t i = 0; i < results.count; i++) {
     const struct counter_value *value = &results.values[i];
     if (value->scope.kind != SCOPE_ALL || value->family == COUNTER_METRIC)

@@ -132,6 +132,23 @@ def test_weights_are_seconds_of_cpu_whichever_event_drives_sampling(collectd, sp
         assert samplers and all((event.type == SOFTWARE) == by_clock for event in samplers)
 
 
+def test_when_counters_take_turns_cpu_time_is_sampled_by_the_clock(collectd, spawn, tmp_path):
+    machine = Machine(tmp_path, "spr")
+    workload = spawn(machine.confine([sample_workload()]))
+    daemon = collectd(f'Target "pid" {workload.pid}\n' + FAST.format(""), **machine.options())
+
+    def by_clock():
+        return {event.type == SOFTWARE for event in machine.open_events()
+                if event.period > 1 and not event.precise_ip}
+
+    wait_for_function(daemon)
+    assert by_clock() == {False}
+    machine.set_running(0.5)
+    daemon.wait_until(lambda: by_clock() == {True}, "the clock")
+    daemon.wait_round()
+    wait_for_function(daemon)
+
+
 def test_several_events_each_give_their_own_stacks(collectd, spawn, tmp_path):
     machine = Machine(tmp_path, "spr")
     machine.stream_loads([Load(400)], per_second=2e6, real_stacks=True)
