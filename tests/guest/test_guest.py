@@ -139,7 +139,9 @@ def test_counting_and_sampling_resume_after_hotplug(guest, start, metronome):
             before = max(faults(values) or 0 for values in daemon.rounds()
                          if values.time <= first.time)
             assert faults(later[-1]) > before and working(later[-1])
-            assert any(share_of(values, "beat") for values in later)
+            # The program has ended, but its samples may still be waiting for its files to be read.
+            daemon.wait_until(lambda: any(share_of(values, "beat") for values in daemon.rounds()
+                                          if values.time > first.time), "its samples")
         series = [faults(values) for values in daemon.rounds() if faults(values)]
         assert series == sorted(series)
         # No spike: never more than the kernel itself has counted.
