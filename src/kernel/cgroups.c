@@ -106,7 +106,7 @@ static int unless_absent(int error) {
 }
 
 static int add_if_present(struct cgroup_list *list, const char *path) {
-  uint64_t id;
+  uint64_t id = 0;
   CLEANUP_CLOSE int fd = cgroup_open(path, &id);
   return fd < 0 ? unless_absent(fd) : list_add(list, path, id);
 }

@@ -237,8 +237,9 @@ int main(int argc, char **argv) {
                 SCENE(recursive), SCENE(threads),   SCENE(ends_in_a_call), SCENE(forks),
                 SCENE(brief),     SCENE(jit),       SCENE(mangled_cplus),  SCENE(hostile)};
   arguments = argv;
-  if (getenv("STACK_SCENES_BURN_MS"))
-    burn_ms = atol(getenv("STACK_SCENES_BURN_MS"));
+  const char *chosen_ms = getenv("STACK_SCENES_BURN_MS");
+  if (chosen_ms)
+    burn_ms = atol(chosen_ms);
   if (getenv("STACK_SCENES_GATE")) {
     pthread_setname_np(pthread_self(), "renamed");
     puts("ready");
