@@ -76,8 +76,9 @@ class Collectd:
             </Plugin>
             {extra}
         \n""", errors="surrogateescape")
-        # collectd itself never frees much of what it allocates.
-        settings = {"ASAN_OPTIONS": "detect_leaks=0", **(env or {})}
+        # collectd itself never frees much of what it allocates, and allocates in a signal handler.
+        settings = {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "report_signal_unsafe=0",
+                    **(env or {})}
         libraries = [*sanitizer_runtime(), *map(str, preload)]
         if libraries:
             settings["LD_PRELOAD"] = ":".join(libraries)
