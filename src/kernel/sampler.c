@@ -137,13 +137,20 @@ static int attach_to_threads(struct sampler *sampler, struct opening *opening, b
   int error = target_list_threads(pid, &threads, &count);
   size_t attached = SMALLER(count, EVENTS_MAX / sampler->cpu_count);
   opening->descriptors_needed *= attached;
-  for (size_t i = 0; error == 0 && i < attached; i++)
+  size_t refused = 0;
+  for (size_t i = 0; error == 0 && i < attached; i++) {
     error = attach(sampler, opening, threads[i]);
+    /* A set-uid child is closed to an unprivileged user, but the rest of the family is not. */
+    if (error == -EACCES && i > 0) {
+      refused++;
+      error = 0;
+    }
+  }
   if (error < 0)
     return error;
   if (count && attached == count && !last_attempt && gained_threads(pid, threads, count))
     return -EAGAIN;
-  drops_add(DROP_UNSAMPLED_THREADS, count - attached);
+  drops_add(DROP_UNSAMPLED_THREADS, count - attached + refused);
   return 0;
 }
 
@@ -219,11 +226,12 @@ int sampler_open(struct sampler *sampler, const struct sampler_request *request,
   }
 }
 
-int sampler_enable(struct sampler *sampler) {
+int sampler_set_enabled(struct sampler *sampler, bool enabled) {
+  unsigned long request = enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
   for (size_t i = 0; i < sampler->cpu_count; i++) {
     for (size_t j = 0; j < sampler->cpus[i].count; j++) {
       struct sampler_descriptors group = sampler->cpus[i].descriptors[j];
-      if (ioctl(group.leader >= 0 ? group.leader : group.event, PERF_EVENT_IOC_ENABLE, 0) < 0)
+      if (ioctl(group.leader >= 0 ? group.leader : group.event, request, 0) < 0)
         return -errno;
     }
   }

@@ -48,7 +48,7 @@ int sampler_open(struct sampler *sampler, const struct sampler_request *request,
                  struct diagnosis *why);
 void sampler_close(struct sampler *sampler);
 
-int sampler_enable(struct sampler *sampler);
+int sampler_set_enabled(struct sampler *sampler, bool enabled);
 /* Not for a pid, whose children would keep the old period. */
 int sampler_set_period(struct sampler *sampler, uint64_t period);
 /* Moves samples that wait in the CPUs' own buffers into the rings. */

@@ -18,6 +18,7 @@
 #define TICK_NS NS_PER_S
 #define ANSWER_PATIENCE_NS NS_PER_S
 #define FILE_PATIENCE_NS (200 * NS_PER_MS)
+#define UNANSWERED_MAX 3
 #define FILE_JOBS_MAX 256
 
 enum handover { HANDOVER_IDLE, HANDOVER_ASKED, HANDOVER_UNDER_WAY, HANDOVER_DONE };
@@ -55,6 +56,7 @@ struct companion {
   pthread_mutex_t mutex; /* guards the rest */
   pthread_cond_t answered;
   enum handover handover;
+  unsigned unanswered; /* requests in a row */
   bool stopping;
   struct orders next;
   struct companion_report report;
@@ -340,9 +342,14 @@ void companion_end_interval(struct companion *companion, const struct companion_
   while (companion->handover != HANDOVER_DONE &&
          thread_wait_until(&companion->answered, &companion->mutex, deadline_ns) == 0)
     continue;
+  companion->unanswered = companion->handover == HANDOVER_DONE ? 0 : companion->unanswered + 1;
   companion->handover = HANDOVER_IDLE;
   *ret = companion->report;
   companion->report.recording = NULL;
+  for (int signal = 0; companion->unanswered >= UNANSWERED_MAX && signal < SIGNAL_COUNT; signal++)
+    if (ret->health.signals[signal].state == SIGNAL_WORKING)
+      diagnosis_set(&ret->health.signals[signal], SIGNAL_BROKEN,
+                    "the sampling thread does not answer");
   pthread_mutex_unlock(&companion->mutex);
 }
 

@@ -10,6 +10,10 @@
 #include <string.h>
 
 #define SOURCES_MAX (STACK_EVENTS_MAX + 2)
+/* Past this, the period follows a change in the CPUs' speed. */
+#define CLOCK_DRIFT_MAX 0.25
+/* Process records have no period to lengthen. This many a second take about 1% of a CPU. */
+#define PROCESS_RECORDS_PER_PERCENT 5000
 #define FULL_COVERAGE 0.95
 /* Our own counter may be the one too many, so going back at once would flap. */
 #define CROWDING_MEMORY_NS (3600 * NS_PER_S)
@@ -21,6 +25,8 @@ struct sampling {
   size_t source_count;
   uint64_t target_identity, cpus_generation;
   uint64_t pmu_crowded_until_ns;
+  uint64_t process_second_ns; /* when the count of process records began */
+  bool processes_paused;
   bool target_missing;
   struct diagnosis why_missing;
   struct ordered_ring *rings; /* room for those of every open source */
@@ -89,6 +95,8 @@ static void take_record(void *owner, const struct record *record, void *context)
     source->pacer.events += (double)record->lost_count * (double)source->sampler.attr.sample_period;
   } else if (record->kind == RECORD_SAMPLE) {
     source->pacer.events += (double)record->sample.period;
+  } else if (source->kind == SOURCE_PROCESSES) {
+    source->pacer.events++;
   }
   analysis_add(analysis, &source->stream, record);
 }
@@ -116,7 +124,7 @@ static void start_source(struct sampling *sampling, struct source *source) {
   if (error == 0)
     source_open(source, &sampling->setting);
   if (error == 0 && sampling->analysis)
-    error = sampler_enable(&source->sampler);
+    error = sampler_set_enabled(&source->sampler, true);
   if (error < 0) {
     sampler_close(&source->sampler);
     diagnosis_set(&source->diagnosis, SIGNAL_BROKEN, "cannot start %s: %s", source->event,
@@ -162,12 +170,33 @@ void sampling_follow(struct sampling *sampling, const struct cpu_list *cpus) {
   }
 }
 
+/* A storm of mappings or forks is shut out for the rest of its second; /proc fills the gap. */
+static void pace_processes(struct sampling *sampling, struct source *source) {
+  uint64_t now_ns = clock_monotonic_ns();
+  double allowed =
+      PROCESS_RECORDS_PER_PERCENT * fmax(sampling->setting.options->max_cpu_percent, 1);
+  if (now_ns - sampling->process_second_ns >= NS_PER_S) {
+    sampling->process_second_ns = now_ns;
+    source->pacer.events = 0;
+    if (sampling->processes_paused) {
+      sampling->processes_paused = sampler_set_enabled(&source->sampler, true) < 0;
+      analysis_note_gap(sampling->analysis);
+    }
+  } else if (!sampling->processes_paused && source->pacer.events > allowed) {
+    sampling->processes_paused = true;
+    sampler_set_enabled(&source->sampler, false);
+    drops_add(DROP_LOST_PROCESS_RECORDS, 1);
+  }
+}
+
 void sampling_pace(struct sampling *sampling, double slowdown) {
   sampling->setting.slowdown = slowdown;
   for (size_t i = 0; i < sampling->source_count; i++) {
     struct source *source = &sampling->sources[i];
     if (!source_is_open(source))
       continue;
+    if (source->kind == SOURCE_PROCESSES)
+      pace_processes(sampling, source);
     uint64_t period = source_fit_period(source, &sampling->setting);
     if (period == source->sampler.attr.sample_period)
       continue;
@@ -204,6 +233,8 @@ void sampling_heed_cycles(struct sampling *sampling, struct cycle_news news) {
       sampler_close(&source->sampler);
     } else if (news.ghz > 0 && source->sampler.attr.type != PERF_TYPE_SOFTWARE) {
       source->stream.ns_per_count = 1 / news.ghz;
+      if (fabs(source->ns_per_period_unit * news.ghz - 1) > CLOCK_DRIFT_MAX)
+        source->ns_per_period_unit = 1 / news.ghz;
     }
   }
 }

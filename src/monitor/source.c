@@ -9,8 +9,9 @@
 #include <string.h>
 
 /* How the 128 MiB for rings are shared out, before they are divided among the CPUs. */
-#define STACK_RINGS_BYTES (112 * MIB)
-#define SMALL_RINGS_BYTES (8 * MIB)
+#define STACK_RINGS_BYTES (88 * MIB)
+#define LOAD_RINGS_BYTES (32 * MIB) /* a CPU empties its whole PEBS buffer into one at once */
+#define PROCESS_RINGS_BYTES (8 * MIB)
 #define SMALL_RING_BYTES_MAX (512 * KIB)
 #define STACK_RING_BYTES_MAX (8 * MIB)
 /* Beside the copied stack: registers, a kernel call chain and the fixed fields. */
@@ -152,7 +153,9 @@ static size_t power_of_two_from(size_t size) {
 
 static void size_rings(const struct source *source, const struct source_setting *setting,
                        struct sampler_request *request) {
-  size_t wanted = SMALL_RING_BYTES_MAX, share = SMALL_RINGS_BYTES / request->event_count;
+  size_t wanted = SMALL_RING_BYTES_MAX;
+  size_t share = (source->kind == SOURCE_LOADS ? LOAD_RINGS_BYTES : PROCESS_RINGS_BYTES) /
+                 request->event_count;
   request->least_ring_size = power_of_two_from(8 * KIB);
   if (source->kind == SOURCE_CPU || source->kind == SOURCE_EVENT) {
     size_t sample = setting->options->stacks.stack_size + SAMPLE_OVERHEAD_BYTES;

@@ -10,6 +10,10 @@ from pathlib import Path
 
 import pytest
 
+# Below the ports that the kernel hands out by itself.
+FIRST_PORT = 20000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw11")[2:]) % 12)
+PORTS = iter(range(FIRST_PORT, FIRST_PORT + 1000))
+
 
 def wait_for(condition, what, timeout=60):
     """Returns the first true result of `condition`. `what` may be a function, asked on failure."""
@@ -24,9 +28,12 @@ def wait_for(condition, what, timeout=60):
 
 
 def free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(socket.AF_INET, kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """From this worker's own range, since a server may bind it only much later."""
+    for port in PORTS:
+        with socket.socket(socket.AF_INET, kind) as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError("no port is free")
 
 
 @contextlib.contextmanager

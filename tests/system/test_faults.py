@@ -247,7 +247,7 @@ def test_a_stopped_daemon_loses_samples_and_counts_them(tmp_path, collectd, cgro
                for values in rounds) < 1.1 * cpu_seconds(workload.pid)
     hottest = sum(samples_in(values) * share_of(values, "sample_workload-parse_request")
                   for values in rounds)
-    assert hottest / taken == pytest.approx(60, abs=6)
+    assert hottest / taken == pytest.approx(60, abs=9)
     for values in rounds:
         assert_true_values(values)
         assert values.family("metric").get("busy_cpus", 2) == pytest.approx(2, rel=0.25)

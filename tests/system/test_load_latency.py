@@ -174,8 +174,11 @@ def test_a_flood_of_loads_lengthens_the_period_and_leaves_the_distribution(colle
     daemon.wait_round(lambda interval: interval.family("health")["memload_period"] > 300000)
     daemon.wait_round()
     settled = daemon.wait_round(lambda interval: 100 < samples(interval) < 1500)
-    buckets = settled.family("memload", "all-all", "bucket")
-    assert buckets["000512"] / sum(buckets.values()) == pytest.approx(0.1, abs=0.08)
+    daemon.wait_until(lambda: sum(samples(later) for later in daemon.rounds()
+                                  if later.time >= settled.time) > 800, "more samples")
+    buckets = sum((Counter(later.family("memload", "all-all", "bucket"))
+                   for later in daemon.rounds() if later.time >= settled.time), Counter())
+    assert buckets["000512"] / sum(buckets.values()) == pytest.approx(0.1, abs=0.05)
     periods = {event.period for event in machine.open_events() if event.config == LOAD_EVENT}
     assert len(periods) == 1
 

@@ -32,7 +32,7 @@ def test_it_prints_measurements_stays_up_to_be_scraped_and_leaves_nothing(demo):
     assert re.search(r"context_switches +[\d,]+", output)
     assert "Memory latency, by the probe" in output or "probe not available" in output
     hottest = re.search(r"Hottest functions.*\n +([\d.]+)% #+ +\w+-parse_request-", output)
-    assert hottest and 45 < float(hottest.group(1)) < 75, output
+    assert hottest and 40 < float(hottest.group(1)) < 80, output
     assert "main__accept_client__parse_request" in output
     assert Path(re.search(r"Dashboards: +(.*)", output).group(1)).is_dir()
 

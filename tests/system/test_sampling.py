@@ -18,6 +18,7 @@ while True:
         memory.madvise(mmap.MADV_NOHUGEPAGE)
         memory[::4096] = bytes(1024)
 """
+MAPPING = "import mmap\nwhile True: mmap.mmap(-1, 1, mmap.MAP_PRIVATE, mmap.PROT_EXEC).close()"
 
 
 def share(interval, function, instance="cpu-all"):
@@ -76,7 +77,8 @@ def test_when_every_event_is_refused_collectd_goes_on_and_recovers(collectd, tmp
 def test_the_probe_measures_memory_under_its_own_name(collectd, spawn):
     daemon = collectd(f'Target "pid" {spawn(["sleep", "600"]).pid}')
     daemon.wait_round()
-    intervals = [daemon.wait_round() for _ in range(2)]
+    intervals = [daemon.wait_round(lambda interval: interval.instances("probe")
+                                   or "probe" not in interval.family("health")) for _ in range(2)]
     if "probe" not in intervals[0].family("health"):
         pytest.skip(daemon.messages("probe not available")[0])
     for interval in intervals:
@@ -120,7 +122,7 @@ def test_weights_are_seconds_of_cpu_whichever_event_drives_sampling(collectd, sp
     machine, liar = Machine(tmp_path / "honest", "spr"), Machine(tmp_path / "liar", "spr")
     liar.lie()
     workload = spawn(machine.confine([sample_workload()]))
-    plugin = f'Target "pid" {workload.pid}\n' + FAST.format("")
+    plugin = f'Target "pid" {workload.pid}\nMaxCpuPercent 100\n' + FAST.format("")
     daemons = [collectd(plugin, **each.options()) for each in (machine, liar)]
     for daemon, each, by_clock in zip(daemons, (machine, liar), (False, True)):
         interval = wait_for_function(daemon)
@@ -205,6 +207,8 @@ def test_over_the_cpu_budget_sampling_slows_and_shares_stay_right(collectd, spaw
     daemon.wait_round(lambda interval: interval.family("health")["frequency"] < 700)
     daemon.wait_until(lambda: total(daemon, "samples") < 4999 * total(daemon, "weight") / 2,
                       "half as many samples as the Frequency would give")
+    slowed_at = total(daemon, "samples")
+    daemon.wait_until(lambda: total(daemon, "samples") > slowed_at + 60, "more samples")
     stat = (cgroup.directory / "cpu.stat").read_text().split()
     used = int(stat[stat.index("usage_usec") + 1]) / 1e6
     assert 0.3 * used < total(daemon, "weight") <= used + 1
@@ -212,6 +216,16 @@ def test_over_the_cpu_budget_sampling_slows_and_shares_stay_right(collectd, spaw
                    * interval.family("stack", "cpu-all", "count")["weight"]
                    for interval in daemon.rounds() if interval.family("stack", "cpu-all"))
     assert weighted / total(daemon, "weight") == pytest.approx(60, abs=20)
+
+
+def test_a_storm_of_mappings_is_shut_out_and_names_go_on(collectd, spawn, cgroup):
+    daemon = collectd(f'Target "cgroup" "{cgroup.path}"\nMaxCpuPercent 1\n' + FAST.format(""))
+    daemon.wait_round()
+    storm = spawn(cgroup.wrap([sys.executable, "-c", MAPPING]))
+    daemon.wait_round(lambda interval: interval.family("drops")["lost_process_records"])
+    storm.kill()
+    spawn(cgroup.wrap([sample_workload()]))
+    wait_for_function(daemon)
 
 
 def test_rings_stay_within_128_mib_on_a_large_host(collectd, tmp_path):

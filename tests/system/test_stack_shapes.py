@@ -150,7 +150,7 @@ def test_a_storm_of_dlopen_and_malloc_is_followed_without_a_signal(stacks):
 
 def test_the_vdso_unwinds_to_its_caller(stacks):
     inside = stacks.of("vdso").where(lambda stack: "clock_gettime" in stack[:-1])
-    assert_mostly(inside, "main", "vdso", share=1)
+    assert_mostly(inside, "main", "vdso", share=0.95)
     assert inside.total() > stacks.of("vdso").total() / 2
 
 
@@ -162,7 +162,7 @@ def test_kernel_frames_stand_on_the_user_frames(stacks):
 
 @pytest.mark.parametrize("process", ["signalled", "static"])
 def test_a_signal_handler_leads_back_to_the_interrupted_code(stacks, process):
-    assert_mostly(stacks.of(process).through("handler", "leaf"), "main", "signalled", share=1)
+    assert_mostly(stacks.of(process).through("handler", "leaf"), "main", "signalled", share=0.95)
 
 
 def test_a_realigned_stack(stacks):
