@@ -38,7 +38,10 @@ static int begin(struct replay *replay, struct problem *problem) {
       .recording_max_bytes = options->recording_max_bytes,
       .slow_cycles = options->slow_cycles,
   };
-  return analysis_create(&analysis, &replay->analysis);
+  error = analysis_create(&analysis, &replay->analysis);
+  if (error == 0)
+    analysis_recording(replay->analysis)->profile.by_function = options->by_function;
+  return error;
 }
 
 static bool in_range(const struct replay *replay, uint64_t time_ns) {

@@ -24,8 +24,9 @@ int profile_init(struct profile *profile, size_t max_bytes) {
   *profile = (struct profile){.serial = ++last_serial};
   /* Each part has a share of its own, so that a flood of one kind leaves room for the others. */
   intern_init(&profile->texts, 0, max_bytes / 4);
-  intern_init(&profile->frames, 0, max_bytes / 4);
+  intern_init(&profile->frames, sizeof(uint32_t), max_bytes / 4);
   intern_init(&profile->stacks, sizeof(struct stack_counts), max_bytes / 2);
+  intern_init(&profile->leaves, sizeof(struct stack_counts), max_bytes / 4);
   uint32_t no_text;
   return profile_add_text(profile, "", &no_text);
 }
@@ -34,11 +35,12 @@ void profile_deinit(struct profile *profile) {
   intern_deinit(&profile->texts);
   intern_deinit(&profile->frames);
   intern_deinit(&profile->stacks);
+  intern_deinit(&profile->leaves);
 }
 
 size_t profile_bytes(const struct profile *profile) {
   return intern_bytes(&profile->texts) + intern_bytes(&profile->frames) +
-         intern_bytes(&profile->stacks);
+         intern_bytes(&profile->stacks) + intern_bytes(&profile->leaves);
 }
 
 int profile_add_event(struct profile *profile, const char *name, enum profile_unit unit,
@@ -69,6 +71,30 @@ int profile_add_frame(struct profile *profile, const struct profile_frame *frame
   return SMALLER(result, 0);
 }
 
+static bool count_key(struct intern *stacks, const struct stack_key *key, size_t depth,
+                      const struct profile_stack *stack) {
+  uint32_t id;
+  if (intern_add(stacks, key, sizeof key->labels + depth * sizeof *key->frames, &id) < 0)
+    return false;
+  struct stack_counts *counts = intern_value(stacks, id);
+  counts->samples += stack->samples;
+  counts->weight += stack->weight;
+  return true;
+}
+
+/* The answer is kept, plus one, as the frame's value. Where there is no room, it is the frame. */
+static uint32_t without_address(struct profile *profile, uint32_t id) {
+  uint32_t plain = *(uint32_t *)intern_value(&profile->frames, id);
+  if (plain)
+    return plain - 1;
+  struct profile_frame frame = profile_frame_at(profile, id);
+  frame.address = 0;
+  if (profile_add_frame(profile, &frame, &plain) < 0)
+    return id;
+  *(uint32_t *)intern_value(&profile->frames, id) = plain + 1;
+  return plain;
+}
+
 /* Returns whether the stack fitted. */
 static bool count_stack(struct profile *profile, const struct profile_stack *stack) {
   if (!stack->depth)
@@ -78,13 +104,13 @@ static bool count_stack(struct profile *profile, const struct profile_stack *sta
   key.labels = stack->labels;
   key.labels.cut = stack->labels.cut || depth < stack->depth;
   memcpy(key.frames, stack->frames, depth * sizeof *key.frames);
-  uint32_t id;
-  if (intern_add(&profile->stacks, &key, sizeof key.labels + depth * sizeof *key.frames, &id) < 0)
-    return false;
-  struct stack_counts *counts = intern_value(&profile->stacks, id);
-  counts->samples += stack->samples;
-  counts->weight += stack->weight;
-  return true;
+  if (profile->by_function) {
+    if (!count_key(&profile->leaves, &key, 1, stack))
+      return false;
+    for (size_t i = 0; i < depth; i++)
+      key.frames[i] = without_address(profile, key.frames[i]);
+  }
+  return count_key(&profile->stacks, &key, depth, stack);
 }
 
 void profile_add_stack(struct profile *profile, const struct profile_stack *stack) {
@@ -109,10 +135,10 @@ struct profile_frame profile_frame_at(const struct profile *profile, uint32_t id
   return *(const struct profile_frame *)intern_key(&profile->frames, id, NULL);
 }
 
-struct profile_stack profile_stack_at(const struct profile *profile, uint32_t id) {
+static struct profile_stack stack_in(const struct intern *stacks, uint32_t id) {
   size_t size;
-  const struct stack_labels *labels = intern_key(&profile->stacks, id, &size);
-  const struct stack_counts *counts = intern_value(&profile->stacks, id);
+  const struct stack_labels *labels = intern_key(stacks, id, &size);
+  const struct stack_counts *counts = intern_value(stacks, id);
   return (struct profile_stack){
       .labels = *labels,
       .frames = (const uint32_t *)(labels + 1),
@@ -120,6 +146,22 @@ struct profile_stack profile_stack_at(const struct profile *profile, uint32_t id
       .samples = counts->samples,
       .weight = counts->weight,
   };
+}
+
+struct profile_stack profile_stack_at(const struct profile *profile, uint32_t id) {
+  return stack_in(&profile->stacks, id);
+}
+
+static const struct intern *leaves_of(const struct profile *profile) {
+  return profile->by_function ? &profile->leaves : &profile->stacks;
+}
+
+size_t profile_leaf_count(const struct profile *profile) {
+  return leaves_of(profile)->count;
+}
+
+struct profile_stack profile_leaf_at(const struct profile *profile, uint32_t id) {
+  return stack_in(leaves_of(profile), id);
 }
 
 /* For each id of the profile being merged, its id in the other one, or NO_ID. */

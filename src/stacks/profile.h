@@ -54,6 +54,10 @@ struct profile {
   struct profile_event events[PROFILE_EVENTS_MAX];
   size_t event_count;
   struct intern texts, frames, stacks; /* their `count` bounds the ids */
+  /* Set before the first stack, this merges stacks that differ only in their addresses, and keeps
+   * the leaves' addresses apart, in `leaves`. Such a profile is for reading, not for merging. */
+  bool by_function;
+  struct intern leaves;
 };
 
 int profile_init(struct profile *profile, size_t max_bytes);
@@ -76,3 +80,6 @@ void profile_merge(struct profile *into, const struct profile *from);
 const char *profile_text(const struct profile *profile, uint32_t id);
 struct profile_frame profile_frame_at(const struct profile *profile, uint32_t id);
 struct profile_stack profile_stack_at(const struct profile *profile, uint32_t id);
+/* Stacks whose first frame has its address, and which together hold each sample once. */
+size_t profile_leaf_count(const struct profile *profile);
+struct profile_stack profile_leaf_at(const struct profile *profile, uint32_t id);

@@ -318,6 +318,15 @@ def test_a_capture_made_here_has_perfs_samples_and_the_true_stacks(tmp_path, opt
     assert share(folded, "spin_for") > 0.9
 
 
+def test_merging_stacks_by_function_changes_no_figure(tmp_path):
+    """With --save, every frame keeps its address."""
+    path = tmp_path / "perf.data"
+    perf_record(path, compile_program("spin_for.c"), "--call-graph", "dwarf,2048")
+    merged = report_json(path)
+    assert len(merged["events"]["cpu"]["lines"]) > 1
+    assert merged == report_json(path, "--save", tmp_path / "whole.json.zst")
+
+
 def test_a_threaded_capture_is_read_once_joined_as_the_message_says(tmp_path):
     perf_record(tmp_path / "parts", compile_program("spin_for.c"), "--threads")
     assert "perf inject -i" in cpustall("report", tmp_path / "parts", status=1).stderr

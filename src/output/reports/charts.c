@@ -169,8 +169,8 @@ static int find_leaf_lines(struct event_charts *charts, const struct report *rep
   CLEANUP_FREE bool *leaves = calloc(profile->frames.count + 1, sizeof *leaves);
   if (!leaves)
     return -ENOMEM;
-  for (uint32_t id = 0; id < profile->stacks.count; id++) {
-    struct profile_stack stack = profile_stack_at(profile, id);
+  for (uint32_t id = 0; id < profile_leaf_count(profile); id++) {
+    struct profile_stack stack = profile_leaf_at(profile, id);
     leaves[stack.frames[0]] |= report_selects(report, profile, now->event, &stack);
   }
   return source_lines_init(&charts->lines, profile, leaves);
@@ -182,8 +182,8 @@ static int chart_lines(struct event_charts *charts, const struct report *report,
   __attribute__((cleanup(intern_deinit))) struct intern sums;
   intern_init(&sums, sizeof(struct tally), SIZE_MAX);
   int error = find_leaf_lines(charts, report, now);
-  for (uint32_t id = 0; !error && id < profile->stacks.count; id++) {
-    struct profile_stack stack = profile_stack_at(profile, id);
+  for (uint32_t id = 0; !error && id < profile_leaf_count(profile); id++) {
+    struct profile_stack stack = profile_leaf_at(profile, id);
     struct line_key key = {stack.labels.process,
                            profile_frame_at(profile, stack.frames[0]).function,
                            charts->lines.by_frame[stack.frames[0]]};
