@@ -1,5 +1,6 @@
 #include "cli/verify.h"
 
+#include "base/drops.h"
 #include "cli/measurement.h"
 #include "cli/perf_stat.h"
 #include "counters/catalog.h"
@@ -35,6 +36,7 @@ static const struct expectation {
 struct trial {
   enum workload workload;
   struct measurement measurement;
+  bool caught_lying; /* in some interval; a short one can pass for true, but proves nothing */
   struct verification *verification;
 };
 
@@ -59,10 +61,15 @@ static enum outcome passes_if(bool condition) {
 /* NAN when it was not measured. */
 static double figure(const struct trial *trial, enum counter_family family, const char *name) {
   double value;
-  return recording_counter(trial->measurement.recording, family, name, &value) ? value : NAN;
+  bool measured = recording_counter(trial->measurement.recording, family, name, &value);
+  return measured && !trial->caught_lying ? value : NAN;
 }
 
 static void note_absence(const struct trial *trial, const char *name, enum signal_kind signal) {
+  if (trial->caught_lying && signal != SIGNAL_MEMLOADS) {
+    note(trial, name, OUTCOME_FAILED, "the PMU gave implausible counts");
+    return;
+  }
   const struct diagnosis *why = &trial->measurement.signals[signal];
   bool expected = why->state == SIGNAL_WORKING || why->state == SIGNAL_BROKEN;
   note(trial, name, expected ? OUTCOME_FAILED : OUTCOME_SKIPPED, "nothing was measured: %s",
@@ -188,9 +195,11 @@ static int verify_workload(enum workload workload, struct options *options,
   const char *words[] = {program, "doctor", "--workload", workload_name(workload), NULL};
   struct trial trial = {.workload = workload, .verification = into};
   options->memloads.enable = workload == WORKLOAD_MEMORY;
+  uint64_t implausible_before = drops_total(DROP_IMPLAUSIBLE_COUNTS);
   int error = measure((char *const *)words, options, &trial.measurement, problem);
   if (error < 0)
     return error;
+  trial.caught_lying = drops_total(DROP_IMPLAUSIBLE_COUNTS) > implausible_before;
   check_topdown(&trial);
   if (workload == WORKLOAD_MEMORY)
     check_loads(&trial);
