@@ -24,6 +24,9 @@ MACHINES = {
     "amd64": ("qemu-system-x86_64", "-M", "q35", "-cpu", "qemu64,+rdtscp"),
     "arm64": ("qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a72,pmu=off"),
 }
+# With a thread for each CPU, the guest has been seen to lock up as events open and close, which
+# is when its kernel patches its own running code.
+ACCELERATOR = "tcg,thread=single"
 CONSOLES = {"amd64": "ttyS0", "arm64": "ttyAMA0"}
 END = b"\n-- exit status "
 
@@ -90,7 +93,8 @@ def boot(directory: Path, files: Iterable[str | Path]) -> Iterator[Guest]:
         COLLECTD, TYPES_DB, SETPRIV, *plugins, PLUGIN_DIR / "cpustall.so", *sanitizer_runtime(),
         *files])
     command = [
-        *MACHINES[architecture], "-accel", "tcg", "-smp", CPUS, "-m", "1024", "-nic", "none",
+        *MACHINES[architecture], "-accel", ACCELERATOR, "-smp", CPUS, "-m", "1024",
+        "-nic", "none",
         "-nodefaults", "-display", "none", "-no-reboot", "-serial", f"file:{directory}/console",
         "-kernel", kernel / "vmlinuz", "-initrd", directory / "initramfs",
         "-append", f"console={CONSOLES[architecture]} quiet panic=-1 cryptomgr.notests",
