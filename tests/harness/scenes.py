@@ -71,7 +71,11 @@ class Stage(contextlib.ExitStack):
             <Stacks>
               Frequency 999
               {stacks}
-            </Stacks>""", interval=0.5))
+            </Stacks>""", interval=0.5, wrapper=["nice", "-n", "-15"]))
+        # Dozens of programs start at once here, and would starve the thread that reads their files
+        # until samples gave up waiting. Where sessions are scheduled as groups, nice is not enough.
+        with contextlib.suppress(OSError):
+            Path(f"/proc/{self.daemon.pid}/autogroup").write_text("-15")
         self.daemon.wait_round(lambda values: values.family("health").get("stacks") == 1)
 
     def settle(self):
