@@ -99,6 +99,7 @@ enum status presentation_prepare(struct presentation *presentation, const struct
                                  const char *input) {
   if (!presentation->format_given)
     presentation->report.format = format_by_ending(presentation->output);
+  presentation->diff.detail = report_detail(presentation->report.format);
   const char *conflict = find_conflict(presentation, input);
   if (conflict)
     return command_misused(command, "%s", conflict);

@@ -20,8 +20,8 @@ static int take_option(int code, const char *value, void *context, struct proble
 static enum status report(struct request *request) {
   struct recording *recording;
   struct problem problem;
-  request->source.by_function =
-      !request->presentation.save && request->presentation.report.format != REPORT_PPROF;
+  if (!request->presentation.save)
+    request->source.detail = report_detail(request->presentation.report.format);
   if (source_read(&request->source, &recording, &problem) < 0)
     return command_fail("%s", problem.text);
   enum status status =

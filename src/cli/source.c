@@ -118,7 +118,7 @@ static int read_capture(const struct source *source, int fd, struct progress *pr
   struct perfdata_options options = {.recording_max_bytes = SOURCE_RECORDING_MAX_BYTES,
                                      .stacks_max_bytes = STACKS_MAX_BYTES,
                                      .slow_cycles = defaults.memloads.slow_cycles,
-                                     .by_function = source->by_function,
+                                     .detail = source->detail,
                                      .since_ns = source->since_ns,
                                      .until_ns = source->until_ns,
                                      .progress = show_bytes,

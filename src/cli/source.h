@@ -11,7 +11,7 @@
 struct source {
   const char *path;
   uint64_t since_ns, until_ns; /* wall clock; 0 leaves that end open */
-  bool by_function;            /* a capture need not keep its stacks' addresses */
+  enum profile_detail detail;  /* the least that is needed; snapshots always come whole */
 };
 
 /* Sets one end of the range from the value of `option`, and checks it against the other. */

@@ -9,7 +9,7 @@ struct perfdata_options {
   size_t recording_max_bytes;
   size_t stacks_max_bytes;
   uint64_t slow_cycles;
-  bool by_function; /* as in struct profile */
+  enum profile_detail detail;
   /* Wall clock; 0 leaves that end open. Only a capture made with --clockid knows that clock. */
   uint64_t since_ns, until_ns;
   /* Optional. `bytes` is 0 for a pipe. */

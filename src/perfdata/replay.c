@@ -40,7 +40,7 @@ static int begin(struct replay *replay, struct problem *problem) {
   };
   error = analysis_create(&analysis, &replay->analysis);
   if (error == 0)
-    analysis_recording(replay->analysis)->profile.by_function = options->by_function;
+    analysis_recording(replay->analysis)->profile.detail = options->detail;
   return error;
 }
 

@@ -19,14 +19,30 @@ struct stack_counts {
   uint64_t samples, weight;
 };
 
+struct caller_key {
+  struct stack_labels labels;
+  uint32_t function;
+};
+
+struct caller {
+  struct stack_counts counts;
+  uint64_t last_stack; /* so that recursion counts once */
+};
+
+/* What was last worked out about a frame, as an id + 1. */
+struct frame_memo {
+  uint32_t without_address, caller;
+};
+
 int profile_init(struct profile *profile, size_t max_bytes) {
   static _Atomic uint64_t last_serial;
   *profile = (struct profile){.serial = ++last_serial};
   /* Each part has a share of its own, so that a flood of one kind leaves room for the others. */
   intern_init(&profile->texts, 0, max_bytes / 4);
-  intern_init(&profile->frames, sizeof(uint32_t), max_bytes / 4);
+  intern_init(&profile->frames, sizeof(struct frame_memo), max_bytes / 4);
   intern_init(&profile->stacks, sizeof(struct stack_counts), max_bytes / 2);
   intern_init(&profile->leaves, sizeof(struct stack_counts), max_bytes / 4);
+  intern_init(&profile->callers, sizeof(struct caller), max_bytes / 4);
   uint32_t no_text;
   return profile_add_text(profile, "", &no_text);
 }
@@ -36,11 +52,13 @@ void profile_deinit(struct profile *profile) {
   intern_deinit(&profile->frames);
   intern_deinit(&profile->stacks);
   intern_deinit(&profile->leaves);
+  intern_deinit(&profile->callers);
 }
 
 size_t profile_bytes(const struct profile *profile) {
   return intern_bytes(&profile->texts) + intern_bytes(&profile->frames) +
-         intern_bytes(&profile->stacks) + intern_bytes(&profile->leaves);
+         intern_bytes(&profile->stacks) + intern_bytes(&profile->leaves) +
+         intern_bytes(&profile->callers);
 }
 
 int profile_add_event(struct profile *profile, const char *name, enum profile_unit unit,
@@ -82,17 +100,63 @@ static bool count_key(struct intern *stacks, const struct stack_key *key, size_t
   return true;
 }
 
-/* The answer is kept, plus one, as the frame's value. Where there is no room, it is the frame. */
+static struct frame_memo *memo_of(struct profile *profile, uint32_t frame) {
+  return intern_value(&profile->frames, frame);
+}
+
+/* Where there is no room, the answer is the frame itself. */
 static uint32_t without_address(struct profile *profile, uint32_t id) {
-  uint32_t plain = *(uint32_t *)intern_value(&profile->frames, id);
-  if (plain)
-    return plain - 1;
-  struct profile_frame frame = profile_frame_at(profile, id);
-  frame.address = 0;
-  if (profile_add_frame(profile, &frame, &plain) < 0)
-    return id;
-  *(uint32_t *)intern_value(&profile->frames, id) = plain + 1;
-  return plain;
+  if (!memo_of(profile, id)->without_address) {
+    struct profile_frame frame = profile_frame_at(profile, id);
+    uint32_t plain;
+    frame.address = 0;
+    if (profile_add_frame(profile, &frame, &plain) < 0)
+      return id;
+    memo_of(profile, id)->without_address = plain + 1;
+  }
+  return memo_of(profile, id)->without_address - 1;
+}
+
+static bool count_names(struct profile *profile, struct stack_key *key, size_t depth,
+                        const struct profile_stack *stack) {
+  if (!count_key(&profile->leaves, key, 1, stack))
+    return false;
+  for (size_t i = 0; i < depth; i++)
+    key->frames[i] = without_address(profile, key->frames[i]);
+  return count_key(&profile->stacks, key, depth, stack);
+}
+
+static uint32_t caller_id(struct profile *profile, struct stack_labels labels, uint32_t frame) {
+  labels.cut = 0;
+  uint32_t id = memo_of(profile, frame)->caller;
+  if (id && memcmp(intern_key(&profile->callers, id - 1, NULL), &labels, sizeof labels) == 0)
+    return id - 1;
+  struct caller_key key = {labels, profile_frame_at(profile, frame).function};
+  if (intern_add(&profile->callers, &key, sizeof key, &id) < 0)
+    return NO_ID;
+  memo_of(profile, frame)->caller = id + 1;
+  return id;
+}
+
+static bool count_totals(struct profile *profile, const struct stack_key *key, size_t depth,
+                         const struct profile_stack *stack) {
+  uint32_t ids[PROFILE_DEPTH_MAX], leaf = profile_frame_at(profile, key->frames[0]).function;
+  for (size_t i = 1; i < depth; i++)
+    if ((ids[i] = caller_id(profile, key->labels, key->frames[i])) == NO_ID)
+      return false;
+  if (!count_key(&profile->stacks, key, 1, stack))
+    return false;
+  /* The event's running count tells this stack from the one before. */
+  uint64_t number = profile->events[key->labels.event].samples;
+  for (size_t i = 1; i < depth; i++) {
+    struct caller *caller = intern_value(&profile->callers, ids[i]);
+    if (caller->last_stack == number || profile_caller_at(profile, ids[i]).function == leaf)
+      continue;
+    caller->last_stack = number;
+    caller->counts.samples += stack->samples;
+    caller->counts.weight += stack->weight;
+  }
+  return true;
 }
 
 /* Returns whether the stack fitted. */
@@ -104,12 +168,10 @@ static bool count_stack(struct profile *profile, const struct profile_stack *sta
   key.labels = stack->labels;
   key.labels.cut = stack->labels.cut || depth < stack->depth;
   memcpy(key.frames, stack->frames, depth * sizeof *key.frames);
-  if (profile->by_function) {
-    if (!count_key(&profile->leaves, &key, 1, stack))
-      return false;
-    for (size_t i = 0; i < depth; i++)
-      key.frames[i] = without_address(profile, key.frames[i]);
-  }
+  if (profile->detail == PROFILE_NAMES)
+    return count_names(profile, &key, depth, stack);
+  if (profile->detail == PROFILE_TOTALS)
+    return count_totals(profile, &key, depth, stack);
   return count_key(&profile->stacks, &key, depth, stack);
 }
 
@@ -153,7 +215,7 @@ struct profile_stack profile_stack_at(const struct profile *profile, uint32_t id
 }
 
 static const struct intern *leaves_of(const struct profile *profile) {
-  return profile->by_function ? &profile->leaves : &profile->stacks;
+  return profile->detail == PROFILE_NAMES ? &profile->leaves : &profile->stacks;
 }
 
 size_t profile_leaf_count(const struct profile *profile) {
@@ -162,6 +224,13 @@ size_t profile_leaf_count(const struct profile *profile) {
 
 struct profile_stack profile_leaf_at(const struct profile *profile, uint32_t id) {
   return stack_in(leaves_of(profile), id);
+}
+
+struct profile_caller profile_caller_at(const struct profile *profile, uint32_t id) {
+  const struct caller_key *key = intern_key(&profile->callers, id, NULL);
+  const struct caller *caller = intern_value(&profile->callers, id);
+  return (struct profile_caller){key->labels, key->function, caller->counts.samples,
+                                 caller->counts.weight};
 }
 
 /* For each id of the profile being merged, its id in the other one, or NO_ID. */

@@ -49,15 +49,28 @@ struct profile_stack {
   uint64_t samples, weight;
 };
 
+/* The samples that had a function in their stack, but not as their leaf. */
+struct profile_caller {
+  struct stack_labels labels; /* `cut` is 0 */
+  uint32_t function;          /* text */
+  uint64_t samples, weight;
+};
+
+/* How much of each stack is kept. Distinct stacks never stop coming, while a program has only so
+ * many addresses and functions. Only a whole profile can be merged or saved. */
+enum profile_detail {
+  PROFILE_WHOLE,
+  PROFILE_NAMES,  /* stacks lose their addresses; those of their leaves go to `leaves` */
+  PROFILE_TOTALS, /* stacks end after their leaves; the other functions go to `callers` */
+};
+
 struct profile {
   uint64_t serial; /* never the same for two profiles of a process, so ids can be cached */
   struct profile_event events[PROFILE_EVENTS_MAX];
   size_t event_count;
   struct intern texts, frames, stacks; /* their `count` bounds the ids */
-  /* Set before the first stack, this merges stacks that differ only in their addresses, and keeps
-   * the leaves' addresses apart, in `leaves`. Such a profile is for reading, not for merging. */
-  bool by_function;
-  struct intern leaves;
+  enum profile_detail detail;          /* set before the first stack */
+  struct intern leaves, callers;
 };
 
 int profile_init(struct profile *profile, size_t max_bytes);
@@ -83,3 +96,4 @@ struct profile_stack profile_stack_at(const struct profile *profile, uint32_t id
 /* Stacks whose first frame has its address, and which together hold each sample once. */
 size_t profile_leaf_count(const struct profile *profile);
 struct profile_stack profile_leaf_at(const struct profile *profile, uint32_t id);
+struct profile_caller profile_caller_at(const struct profile *profile, uint32_t id);

@@ -59,7 +59,7 @@ def measure(path, with_perf):
         perf_seconds, mib = cost(["perf", "script", "--no-inline", "-i", path], 1,
                                  stderr=subprocess.DEVNULL)
         print_row("`perf script --no-inline`", samples, perf_seconds, mib, "1")
-    for form in "folded", "text":
+    for form in "html", "folded", "json", "text":
         seconds, mib = cost([CLI, "report", "--format", form, path], 3)
         print_row(f"`cpustall report`, {form}", samples, seconds, mib,
                   f"1/{perf_seconds / seconds:.0f}" if with_perf else "")
@@ -87,7 +87,7 @@ def main():
           f"{more_seconds / seconds:.1f} times the CPU and {more_mib / mib:.2f} times the memory.")
     targets = {"a tenth of perf's CPU": seconds <= perf_seconds / 10, "64 MiB": mib < 64,
                "linear time": more_seconds / seconds <= more_samples / samples,
-               "level memory": more_mib < 1.5 * mib}
+               "level memory": more_mib < 1.25 * mib}
     missed = [target for target, met in targets.items() if not met]
     sys.exit(f"Missed: {', '.join(missed)}" if missed else 0)
 

@@ -22,8 +22,10 @@ static int open_input(const uint8_t *data, size_t size) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   CLEANUP_CLOSE int fd = open_input(data, size);
-  struct perfdata_options options = {
-      .recording_max_bytes = MIB, .stacks_max_bytes = 16 * MIB, .since_ns = size % 8 == 7};
+  struct perfdata_options options = {.recording_max_bytes = MIB,
+                                     .stacks_max_bytes = 16 * MIB,
+                                     .detail = size % 3,
+                                     .since_ns = size % 8 == 7};
   struct recording *recording;
   struct problem problem;
   if (perfdata_read(fd, &options, &recording, &problem) == 0)

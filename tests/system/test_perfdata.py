@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import platform
+import random
 import re
 import shutil
 import signal
@@ -318,8 +319,25 @@ def test_a_capture_made_here_has_perfs_samples_and_the_true_stacks(tmp_path, opt
     assert share(folded, "spin_for") > 0.9
 
 
-def test_merging_stacks_by_function_changes_no_figure(tmp_path):
-    """With --save, every frame keeps its address."""
+@pytest.mark.sanitized
+@pytest.mark.parametrize("form", ["text", "json", "folded", "html"])
+def test_keeping_less_of_each_stack_changes_no_figure(saved, tmp_path, form):
+    """With --save, stacks are kept whole. These recur, in two processes and for two events."""
+    events, chance = [CLOCK, c.Event("page-faults", config=2, id=2, period=7)], random.Random(1)
+    records = [record for pid in (1, 2) for record in (
+        CLOCK.exec(1, f"program{pid}", pid), CLOCK.mmap(2, "/absent", BASE, 4096, pid=pid))]
+    for time in range(3, 2000):
+        # A caller is looked up one byte before its return address.
+        leaf, *callers = chance.choices(range(BASE, BASE + 12), k=chance.randint(1, 20))
+        records.append(chance.choice(events).sample(
+            time, leaf, *(caller + 1 for caller in callers), pid=chance.randint(1, 2)))
+    path = saved(c.file_form(events, records))
+    assert len(report_json(path)["events"]["cpu"]["total"]) == 2 * 12
+    report = cpustall("report", path, "--format", form).stdout
+    assert report == cpustall("report", path, "--format", form, "--save", tmp_path / "whole").stdout
+
+
+def test_keeping_less_of_each_stack_changes_no_source_line(tmp_path):
     path = tmp_path / "perf.data"
     perf_record(path, compile_program("spin_for.c"), "--call-graph", "dwarf,2048")
     merged = report_json(path)

@@ -63,15 +63,18 @@ static bool descend(struct call_tree *tree, uint32_t *at, uint32_t name, int sid
 }
 
 static bool add_stack(struct call_tree *tree, struct source *source,
-                      const struct ranked_stack *stack) {
+                      const struct profile_stack *stack) {
+  const struct profile *profile = source->profile;
+  struct tally tally = {stack->samples, stack->weight};
   uint32_t at = CALL_TREE_ROOT;
-  uint32_t process = name_of(tree, process_name(source->profile, stack->process));
-  bool added = descend(tree, &at, process, source->side, stack->tally);
-  if (added && stack->cut)
-    added = descend(tree, &at, name_of(tree, RANKING_CUT_FRAME), source->side, stack->tally);
-  for (size_t level = stack->depth; added && level--;)
-    added = descend(tree, &at, function_name(tree, source, stack->functions[level]), source->side,
-                    stack->tally);
+  uint32_t process = name_of(tree, process_name(profile, stack->labels.process));
+  bool added = descend(tree, &at, process, source->side, tally);
+  if (added && stack->labels.cut)
+    added = descend(tree, &at, name_of(tree, RANKING_CUT_FRAME), source->side, tally);
+  for (size_t level = stack->depth; added && level--;) {
+    uint32_t function = profile_frame_at(profile, stack->frames[level]).function;
+    added = descend(tree, &at, function_name(tree, source, function), source->side, tally);
+  }
   return added;
 }
 
@@ -83,23 +86,28 @@ static void note_kinds(struct call_tree *tree, const struct source *source) {
   }
 }
 
-static int add_side(struct call_tree *tree, const struct profile *profile, int side,
-                    const struct ranking_filter *filter) {
-  __attribute__((cleanup(ranking_deinit))) struct ranking ranking = {0};
+static int add_side(struct call_tree *tree, const struct profile *profile, int side, uint32_t event,
+                    const char *task) {
   CLEANUP_FREE uint32_t *names = malloc(profile->texts.count * sizeof *names);
-  if (!names || ranking_init(&ranking, profile, filter) < 0)
+  if (!names)
     return -ENOMEM;
   memset(names, 0xff, profile->texts.count * sizeof *names);
   struct source source = {profile, side, names};
-  struct tally rest = ranking.whole;
-  count_at(tree, CALL_TREE_ROOT, side, rest);
-  for (size_t i = 0; i < ranking.stack_count; i++) {
-    if (!add_stack(tree, &source, &ranking.stacks[i]))
+  struct tally held = {0};
+  for (uint32_t id = 0; id < profile->stacks.count; id++) {
+    struct profile_stack stack = profile_stack_at(profile, id);
+    if (!labels_match(profile, &stack.labels, event, task))
+      continue;
+    if (!add_stack(tree, &source, &stack))
       return -ENOMEM;
-    rest.samples -= ranking.stacks[i].tally.samples;
-    rest.weight -= ranking.stacks[i].tally.weight;
+    tally_add(&held, (struct tally){stack.samples, stack.weight});
   }
   note_kinds(tree, &source);
+  /* What the profile could not hold belongs to no known task. */
+  struct tally whole =
+      task ? held : (struct tally){profile->events[event].samples, profile->events[event].weight};
+  struct tally rest = tally_less(whole, held);
+  count_at(tree, CALL_TREE_ROOT, side, whole);
   uint32_t at = CALL_TREE_ROOT;
   return !rest.weight || descend(tree, &at, name_of(tree, OTHER_FRAME), side, rest) ? 0 : -ENOMEM;
 }
@@ -142,12 +150,11 @@ int call_tree_init(struct call_tree *tree, struct intern *names, const struct re
   uint32_t root = NO_NAME;
   if (!descend(tree, &root, name_of(tree, "all"), TREE_NOW, (struct tally){0}))
     return -ENOMEM;
-  struct ranking_filter filter = {.event = event, .task = task};
-  int error = add_side(tree, &report->recording->profile, TREE_NOW, &filter);
+  int error = add_side(tree, &report->recording->profile, TREE_NOW, event, task);
   int earlier = report_baseline_event(report, event);
-  filter.event = (uint32_t)earlier;
   if (!error && earlier >= 0)
-    error = add_side(tree, &report->options.baseline->profile, TREE_BASELINE, &filter);
+    error =
+        add_side(tree, &report->options.baseline->profile, TREE_BASELINE, (uint32_t)earlier, task);
   return error ? error : link_children(tree);
 }
 

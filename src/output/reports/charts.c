@@ -13,8 +13,9 @@
 struct side {
   const struct profile *profile;
   uint32_t event;
-  struct ranking ranking;
-  struct intern functions;        /* (process, function); ids are places in the ranking */
+  struct tally whole, held, cut;
+  bool has_callers;
+  struct intern functions;        /* from (process, function) to a ranked_function */
   struct intern processes, tasks; /* from a text to its tally */
 };
 
@@ -27,17 +28,12 @@ double percent_of_whole(uint64_t part, uint64_t whole) {
   return whole ? 100 * (double)part / (double)whole : 0;
 }
 
-static void add_tally(struct tally *into, struct tally tally) {
-  into->samples += tally.samples;
-  into->weight += tally.weight;
-}
-
 static int count_under(struct intern *sums, const void *key, size_t size,
                        const struct profile_stack *stack) {
   uint32_t id;
   if (intern_add(sums, key, size, &id) < 0)
     return -ENOMEM;
-  add_tally(intern_value(sums, id), (struct tally){stack->samples, stack->weight});
+  tally_add(intern_value(sums, id), (struct tally){stack->samples, stack->weight});
   return 0;
 }
 
@@ -45,39 +41,74 @@ static int count_text(struct intern *sums, const char *text, const struct profil
   return count_under(sums, text, strlen(text), stack);
 }
 
+static int count_function(struct side *side, const struct ranked_function *part) {
+  uint32_t key[] = {part->process, part->function}, id;
+  if (intern_add(&side->functions, key, sizeof key, &id) < 0)
+    return -ENOMEM;
+  struct ranked_function *function = intern_value(&side->functions, id);
+  function->process = part->process;
+  function->function = part->function;
+  tally_add(&function->self, part->self);
+  tally_add(&function->total, part->total);
+  return 0;
+}
+
+static int count_functions(struct side *side, const struct report *report) {
+  __attribute__((cleanup(ranking_deinit))) struct ranking ranking;
+  struct ranking_filter filter = {.event = side->event, .task = report->options.task};
+  int error = ranking_init(&ranking, side->profile, &filter);
+  side->whole = ranking.whole;
+  for (size_t i = 0; !error && i < ranking.function_count; i++)
+    error = count_function(side, &ranking.functions[i]);
+  for (uint32_t id = 0; !error && id < side->profile->callers.count; id++) {
+    struct profile_caller caller = profile_caller_at(side->profile, id);
+    if (!labels_match(side->profile, &caller.labels, side->event, report->options.task))
+      continue;
+    side->has_callers = true;
+    error =
+        count_function(side, &(struct ranked_function){.process = caller.labels.process,
+                                                       .function = caller.function,
+                                                       .total = {caller.samples, caller.weight}});
+  }
+  return error;
+}
+
+static int count_labels(struct side *side, const struct profile_stack *stack) {
+  struct tally tally = {stack->samples, stack->weight};
+  tally_add(&side->held, tally);
+  if (stack->labels.cut)
+    tally_add(&side->cut, tally);
+  side->has_callers |= stack->depth > 1;
+  int error =
+      count_text(&side->processes, process_name(side->profile, stack->labels.process), stack);
+  if (!error && stack->labels.task != PROFILE_NO_TEXT)
+    error = count_text(&side->tasks, profile_text(side->profile, stack->labels.task), stack);
+  return error;
+}
+
 static int side_init(struct side *side, const struct report *report, const struct profile *profile,
                      uint32_t event) {
   *side = (struct side){.profile = profile, .event = event};
-  intern_init(&side->functions, 0, SIZE_MAX);
+  intern_init(&side->functions, sizeof(struct ranked_function), SIZE_MAX);
   intern_init(&side->processes, sizeof(struct tally), SIZE_MAX);
   intern_init(&side->tasks, sizeof(struct tally), SIZE_MAX);
-  struct ranking_filter filter = {.event = event, .task = report->options.task};
-  int error = ranking_init(&side->ranking, profile, &filter);
-  for (size_t i = 0; error >= 0 && i < side->ranking.function_count; i++) {
-    const struct ranked_function *function = &side->ranking.functions[i];
-    uint32_t key[] = {function->process, function->function}, id;
-    error = intern_add(&side->functions, key, sizeof key, &id);
-  }
-  for (uint32_t id = 0; error >= 0 && id < profile->stacks.count; id++) {
+  int error = count_functions(side, report);
+  for (uint32_t id = 0; !error && id < profile->stacks.count; id++) {
     struct profile_stack stack = profile_stack_at(profile, id);
-    if (!report_selects(report, profile, event, &stack))
-      continue;
-    error = count_text(&side->processes, process_name(profile, stack.labels.process), &stack);
-    if (!error && stack.labels.task != PROFILE_NO_TEXT)
-      error = count_text(&side->tasks, profile_text(profile, stack.labels.task), &stack);
+    if (labels_match(profile, &stack.labels, event, report->options.task))
+      error = count_labels(side, &stack);
   }
-  return error < 0 ? -ENOMEM : 0;
+  return error;
 }
 
 static void side_deinit(struct side *side) {
-  ranking_deinit(&side->ranking);
   intern_deinit(&side->functions);
   intern_deinit(&side->processes);
   intern_deinit(&side->tasks);
 }
 
 static double side_percent(const struct side *side, uint64_t weight) {
-  return side->ranking.whole.weight ? percent_of_whole(weight, side->ranking.whole.weight) : NAN;
+  return side->whole.weight ? percent_of_whole(weight, side->whole.weight) : NAN;
 }
 
 static bool translate_text(const struct side *from, uint32_t id, const struct side *to,
@@ -94,7 +125,7 @@ static const struct ranked_function *counterpart(const struct side *from,
   bool found = to->profile && translate_text(from, function->process, to, &key[0]) &&
                translate_text(from, function->function, to, &key[1]) &&
                intern_find(&to->functions, key, sizeof key, &place);
-  return found ? &to->ranking.functions[place] : NULL;
+  return found ? intern_value(&to->functions, place) : NULL;
 }
 
 static int add_bar(struct event_charts *charts, enum chart_kind kind, struct bar bar) {
@@ -117,8 +148,8 @@ static struct bar function_bar(const struct side *side, uint32_t process, uint32
 
 static int chart_functions(struct event_charts *charts, const struct side *now,
                            const struct side *before) {
-  for (size_t i = 0; i < now->ranking.function_count; i++) {
-    const struct ranked_function *function = &now->ranking.functions[i];
+  for (uint32_t id = 0; id < now->functions.count; id++) {
+    const struct ranked_function *function = intern_value(&now->functions, id);
     const struct ranked_function *earlier = counterpart(now, function, before);
     struct bar self = function_bar(now, function->process, function->function), total = self;
     self.tally = function->self;
@@ -129,8 +160,8 @@ static int chart_functions(struct event_charts *charts, const struct side *now,
         add_bar(charts, CHART_TOTAL, total) < 0)
       return -ENOMEM;
   }
-  for (size_t i = 0; i < before->ranking.function_count; i++) {
-    const struct ranked_function *earlier = &before->ranking.functions[i];
+  for (uint32_t id = 0; id < before->functions.count; id++) {
+    const struct ranked_function *earlier = intern_value(&before->functions, id);
     struct bar gone = function_bar(before, earlier->process, earlier->function);
     gone.baseline_percent = side_percent(before, earlier->self.weight);
     if (!counterpart(before, earlier, now) && add_bar(charts, CHART_CHANGES, gone) < 0)
@@ -171,7 +202,8 @@ static int find_leaf_lines(struct event_charts *charts, const struct report *rep
     return -ENOMEM;
   for (uint32_t id = 0; id < profile_leaf_count(profile); id++) {
     struct profile_stack stack = profile_leaf_at(profile, id);
-    leaves[stack.frames[0]] |= report_selects(report, profile, now->event, &stack);
+    leaves[stack.frames[0]] |=
+        labels_match(profile, &stack.labels, now->event, report->options.task);
   }
   return source_lines_init(&charts->lines, profile, leaves);
 }
@@ -187,7 +219,7 @@ static int chart_lines(struct event_charts *charts, const struct report *report,
     struct line_key key = {stack.labels.process,
                            profile_frame_at(profile, stack.frames[0]).function,
                            charts->lines.by_frame[stack.frames[0]]};
-    if (key.source.line && report_selects(report, profile, now->event, &stack))
+    if (key.source.line && labels_match(profile, &stack.labels, now->event, report->options.task))
       error = count_under(&sums, &key, sizeof key, &stack);
   }
   for (uint32_t id = 0; !error && id < sums.count; id++) {
@@ -226,20 +258,6 @@ static void keep_longest(struct event_charts *charts, size_t top) {
   }
 }
 
-static void summarize(struct event_charts *charts, const struct ranking *ranking) {
-  struct tally held = {0};
-  for (size_t i = 0; i < ranking->stack_count; i++) {
-    const struct ranked_stack *stack = &ranking->stacks[i];
-    add_tally(&held, stack->tally);
-    if (stack->cut)
-      add_tally(&charts->cut, stack->tally);
-    charts->has_callers |= stack->depth > 1;
-  }
-  charts->whole = ranking->whole;
-  charts->folded =
-      (struct tally){ranking->whole.samples - held.samples, ranking->whole.weight - held.weight};
-}
-
 int event_charts_init(struct event_charts *charts, const struct report *report, uint32_t event) {
   const struct profile *profile = &report->recording->profile;
   *charts = (struct event_charts){.event = &profile->events[event]};
@@ -249,8 +267,11 @@ int event_charts_init(struct event_charts *charts, const struct report *report, 
       (earlier >= 0 &&
        side_init(&before, report, &report->options.baseline->profile, (uint32_t)earlier) < 0))
     return -ENOMEM;
-  summarize(charts, &now.ranking);
-  charts->compared = before.ranking.whole.weight != 0;
+  charts->whole = now.whole;
+  charts->cut = now.cut;
+  charts->folded = tally_less(now.whole, now.held);
+  charts->has_callers = now.has_callers;
+  charts->compared = before.whole.weight != 0;
   if (chart_functions(charts, &now, &before) < 0 || chart_lines(charts, report, &now) < 0 ||
       chart_labels(charts, CHART_PROCESSES, &now, &before) < 0 ||
       chart_labels(charts, CHART_TASKS, &now, &before) < 0)

@@ -219,8 +219,8 @@ static void write_main_mapping(struct pprof *pprof, struct side *side) {
   struct profile_stack heaviest = {0};
   for (uint32_t id = 0; id < side->profile->stacks.count; id++) {
     struct profile_stack stack = profile_stack_at(side->profile, id);
-    if (report_selects(pprof->report, side->profile, side->event, &stack) && !stack.labels.cut &&
-        stack.weight > heaviest.weight)
+    if (labels_match(side->profile, &stack.labels, side->event, pprof->report->options.task) &&
+        !stack.labels.cut && stack.weight > heaviest.weight)
       heaviest = stack;
   }
   if (heaviest.depth)
@@ -233,7 +233,7 @@ static void write_stacks(struct pprof *pprof, struct side *side) {
   write_main_mapping(pprof, side);
   for (uint32_t id = 0; id < side->profile->stacks.count; id++) {
     struct profile_stack stack = profile_stack_at(side->profile, id);
-    if (!report_selects(pprof->report, side->profile, side->event, &stack))
+    if (!labels_match(side->profile, &stack.labels, side->event, pprof->report->options.task))
       continue;
     write_stack(pprof, side, &stack);
     rest.samples -= stack.samples;

@@ -11,11 +11,18 @@ static const struct {
   const char *name;
   int (*write)(const struct report *report);
   size_t default_top;
+  enum profile_detail detail;
 } formats[] = {
-    [REPORT_TEXT] = {"text", text_write, 15},      [REPORT_JSON] = {"json", json_write, 1000},
-    [REPORT_FOLDED] = {"folded", folded_write, 1}, [REPORT_PPROF] = {"pprof", pprof_write, 1},
-    [REPORT_HTML] = {"html", html_write, 15},
+    [REPORT_TEXT] = {"text", text_write, 15, PROFILE_TOTALS},
+    [REPORT_JSON] = {"json", json_write, 1000, PROFILE_TOTALS},
+    [REPORT_FOLDED] = {"folded", folded_write, 1, PROFILE_NAMES},
+    [REPORT_PPROF] = {"pprof", pprof_write, 1, PROFILE_WHOLE},
+    [REPORT_HTML] = {"html", html_write, 15, PROFILE_NAMES},
 };
+
+enum profile_detail report_detail(enum report_format format) {
+  return formats[format].detail;
+}
 
 bool report_format_parse(const char *name, enum report_format *ret) {
   for (size_t format = 0; format < ARRAY_LENGTH(formats); format++) {
@@ -46,11 +53,10 @@ int report_baseline_event(const struct report *report, uint32_t event) {
   return -1;
 }
 
-bool report_selects(const struct report *report, const struct profile *profile, uint32_t event,
-                    const struct profile_stack *stack) {
-  const char *task = report->options.task;
-  return stack->labels.event == event &&
-         (!task || strcmp(task, profile_text(profile, stack->labels.task)) == 0);
+bool labels_match(const struct profile *profile, const struct stack_labels *labels, uint32_t event,
+                  const char *task) {
+  return labels->event == event &&
+         (!task || strcmp(task, profile_text(profile, labels->task)) == 0);
 }
 
 const char *process_name(const struct profile *profile, uint32_t text) {

@@ -24,6 +24,8 @@ struct report_options {
 
 /* False unless `name` is "text", "json", "folded", "pprof" or "html". */
 bool report_format_parse(const char *name, enum report_format *ret);
+/* The least that a profile must keep for a report in this format. */
+enum profile_detail report_detail(enum report_format format);
 
 /* -ENOENT for an event or a task that the recording lacks, before anything is written; the
  * problem lists those that it has. Flushes `out`, and fails if a write did. */

@@ -24,11 +24,6 @@ struct memo {
   uint32_t last_stack;  /* as a function: the last stack that counted it */
 };
 
-static void tally_add(struct tally *into, struct tally tally) {
-  into->samples += tally.samples;
-  into->weight += tally.weight;
-}
-
 static bool passes(const struct profile *profile, const struct ranking_filter *filter,
                    const struct stack_labels *labels, struct memo *memos) {
   enum verdict *verdict = &memos[labels->cgroup].verdict;

@@ -17,6 +17,15 @@ struct tally {
   uint64_t samples, weight;
 };
 
+static inline void tally_add(struct tally *into, struct tally tally) {
+  into->samples += tally.samples;
+  into->weight += tally.weight;
+}
+
+static inline struct tally tally_less(struct tally whole, struct tally part) {
+  return (struct tally){whole.samples - part.samples, whole.weight - part.weight};
+}
+
 struct ranked_function {
   uint32_t process, function;
   struct tally self;  /* zero for one that was never the leaf */
