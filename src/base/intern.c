@@ -118,3 +118,11 @@ int intern_add(struct intern *intern, const void *key, size_t size, uint32_t *re
   *ret = id;
   return 1;
 }
+
+bool intern_has_room(const struct intern *into, const struct intern *from) {
+  /* An entry has an offset and up to four slots. The margin exceeds any one entry, so that a table
+   * that has already had to refuse one never counts as fitting. */
+  size_t index_size = sizeof *into->offsets + 4 * sizeof *into->slots, margin = 32 * KIB;
+  size_t index_bytes = (into->count + from->count) * index_size;
+  return into->entries_size + from->entries_size + index_bytes + margin <= into->max_bytes;
+}

@@ -27,3 +27,5 @@ bool intern_find(const struct intern *intern, const void *key, size_t size, uint
 const void *intern_key(const struct intern *intern, uint32_t id, size_t *ret_size);
 void *intern_value(const struct intern *intern, uint32_t id);
 size_t intern_bytes(const struct intern *intern);
+/* Whether all the keys of `from` are sure to fit under the cap of `into`. */
+bool intern_has_room(const struct intern *into, const struct intern *from);

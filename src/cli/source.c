@@ -63,20 +63,11 @@ static int read_snapshots(const struct source *source, struct progress *progress
 
 static int read_snapshot_stream(const struct source *source, int fd, struct recording **ret,
                                 struct problem *problem) {
-  struct recording *recording;
-  if (recording_create(SOURCE_RECORDING_MAX_BYTES, &recording) < 0)
-    return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
-  int error = snapshot_decode(fd, recording, problem);
+  struct snapshot_query query = {.since_ns = source->since_ns, .until_ns = source->until_ns};
+  int error = snapshot_read(fd, &query, SOURCE_RECORDING_MAX_BYTES, ret, problem);
   if (error == -EBADMSG && strstr(source->path, ".data.zst"))
     problem_set(problem, error,
                 "it is compressed with zstd; for a capture, try: zstdcat FILE | cpustall report -");
-  if (error >= 0 && (recording->end_ns < source->since_ns ||
-                     (source->until_ns && recording->start_ns > source->until_ns)))
-    error = problem_set(problem, -ENODATA, "the snapshot lies outside that range of time");
-  if (error < 0)
-    recording_destroy(recording);
-  else
-    *ret = recording;
   return error;
 }
 

@@ -54,9 +54,9 @@ bool histogram_quantile(const struct histogram *histogram, double quantile, doub
   return true;
 }
 
-uint64_t histogram_weight_up_to(const struct histogram *histogram, uint64_t edge) {
+uint64_t histogram_weight_within(const struct histogram *histogram, uint64_t low, uint64_t high) {
   uint64_t weight = 0;
-  for (size_t bin = 0, last = histogram_bin_of(edge); bin <= last; bin++)
+  for (size_t bin = histogram_bin_of(low), last = histogram_bin_of(high); bin <= last; bin++)
     weight += histogram->bins[bin];
   return weight;
 }

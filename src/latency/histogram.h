@@ -28,5 +28,5 @@ void histogram_merge(struct histogram *into, const struct histogram *from);
 
 /* Nearest rank, by weight, for 0 < quantile <= 1. False when the histogram is empty. */
 bool histogram_quantile(const struct histogram *histogram, double quantile, double *ret);
-/* The weight of the values up to and including `edge`, which is the edge of a bin. */
-uint64_t histogram_weight_up_to(const struct histogram *histogram, uint64_t edge);
+/* The weight of the values from `low` to `high`, which begin and end a bin. */
+uint64_t histogram_weight_within(const struct histogram *histogram, uint64_t low, uint64_t high);

@@ -1,5 +1,7 @@
 #include "latency/loads.h"
 
+#include "base/util.h"
+
 #include <string.h>
 
 /* Newer than some supported headers (Linux 6.1). */
@@ -74,7 +76,11 @@ bool load_decode(const struct sample *sample, struct load *ret) {
   return ret->cycles && !store;
 }
 
-bool load_source_has_scopes(const char *source) {
-  return strcmp(source, "all") == 0 || strcmp(source, "dram") == 0 ||
-         strcmp(source, "remote_dram") == 0;
+const char *const main_load_sources[3] = {"all", "dram", "remote_dram"};
+
+bool load_source_is_main(const char *source) {
+  for (size_t i = 0; i < ARRAY_LENGTH(main_load_sources); i++)
+    if (strcmp(source, main_load_sources[i]) == 0)
+      return true;
+  return false;
 }

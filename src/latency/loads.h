@@ -12,5 +12,6 @@ struct load {
 /* False for a store, and for a sample that has no latency. */
 bool load_decode(const struct sample *sample, struct load *ret);
 
-/* Whether a source is also reported for sockets, CPUs and cgroups. */
-bool load_source_has_scopes(const char *source);
+/* These have buckets and every scope, and are reported even before their first sample. */
+extern const char *const main_load_sources[3];
+bool load_source_is_main(const char *source);

@@ -94,7 +94,7 @@ static void count_latency(struct analysis *analysis, enum latency_kind kind, con
 static void count_load_in(struct analysis *analysis, struct scope scope, const struct load *load,
                           uint64_t period) {
   const char *sources[] = {"all", load->source};
-  size_t count = scope.kind == SCOPE_ALL || load_source_has_scopes(load->source) ? 2 : 1;
+  size_t count = scope.kind == SCOPE_ALL || load_source_is_main(load->source) ? 2 : 1;
   for (size_t i = 0; i < count; i++) {
     count_latency(analysis, LATENCY_MEMLOAD, sources[i], scope, load->cycles, period);
     /* Left out for CPUs, where it would double the many histograms of a large host. */

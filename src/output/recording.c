@@ -78,6 +78,13 @@ bool recording_counter(const struct recording *recording, enum counter_family fa
   return true;
 }
 
+bool recording_has_room(const struct recording *into, const struct recording *from) {
+  return intern_has_room(&into->profile.texts, &from->profile.texts) &&
+         intern_has_room(&into->profile.frames, &from->profile.frames) &&
+         intern_has_room(&into->profile.stacks, &from->profile.stacks) &&
+         intern_has_room(&into->latencies.entries, &from->latencies.entries);
+}
+
 void recording_merge(struct recording *into, const struct recording *from) {
   if (from->memload_period && (!into->memload_period || from->end_ns >= into->end_ns)) {
     into->memload_threshold_cycles = from->memload_threshold_cycles;

@@ -39,4 +39,6 @@ void recording_add_counter(struct recording *recording, const struct recorded_co
 /* An event's count or another value's mean. False when it was not measured. */
 bool recording_counter(const struct recording *recording, enum counter_family family,
                        const char *name, double *ret);
+/* Whether merging is sure to lose no stack and no histogram to the caps of `into`. */
+bool recording_has_room(const struct recording *into, const struct recording *from);
 void recording_merge(struct recording *into, const struct recording *from);

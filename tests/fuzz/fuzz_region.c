@@ -43,7 +43,7 @@ static void check_batch(uint16_t name, const char *cgroup, const struct batch *b
   batch_add_to(batch, &histogram);
   check_name(task_names_text(names, name));
   assert(!cgroup && histogram.samples && histogram.slow_samples <= histogram.samples);
-  assert(histogram_weight_up_to(&histogram, UINT64_MAX) == histogram.samples);
+  assert(histogram_weight_within(&histogram, 0, UINT64_MAX) == histogram.samples);
   assert(histogram.max <= REGION_LONGEST_NS && histogram.bins[histogram_bin_of(histogram.max)]);
 }
 

@@ -46,7 +46,7 @@ UNIT_TEST(percentiles_and_buckets_agree_with_the_sorted_values) {
     for (uint64_t bound = 8; bound <= UINT64_C(1) << 36; bound *= 2) {
       while (below < VALUES && values[below] <= bound)
         below++;
-      assert_int_equal(histogram_weight_up_to(&histogram, bound), 7 * below);
+      assert_int_equal(histogram_weight_within(&histogram, 0, bound), 7 * below);
     }
     assert_int_equal(histogram.max, values[VALUES - 1]);
   }

@@ -29,7 +29,7 @@ UNIT_TEST(shares_are_by_weight_and_by_name) {
   assert_sent(&fixture, "stack/cpu-all/count/weight", 0.1);
 }
 
-UNIT_TEST(a_ranking_filters_and_sorts) {
+UNIT_TEST(a_ranking_keeps_to_its_task) {
   FIXTURE(fixture);
   ADD_STACK(&fixture, "db;main;light", 1, .task = "query");
   ADD_STACK(&fixture, "db;main;heavy", 2, .task = "query");
@@ -39,12 +39,7 @@ UNIT_TEST(a_ranking_filters_and_sorts) {
   assert_int_equal(ranking_init(&ranking, profile, &(struct ranking_filter){.task = "query"}), 0);
   assert_int_equal(ranking.whole.samples, 3);
   assert_int_equal(ranking.function_count, 3);
-  ranking_sort_by_self(&ranking);
-  assert_string_equal(profile_text(profile, ranking.functions[0].function), "heavy");
-  ranking_sort_by_total(&ranking);
-  assert_string_equal(profile_text(profile, ranking.functions[0].function), "main");
-  ranking_sort_stacks(&ranking);
-  assert_string_equal(profile_text(profile, ranking.stacks[0].functions[0]), "heavy");
+  assert_int_equal(ranking.stack_count, 2);
   ranking_deinit(&ranking);
 }
 
@@ -248,7 +243,7 @@ UNIT_TEST(under_churn_shares_add_up_and_each_leaver_gets_one_zero) {
 }
 
 UNIT_MAIN(cmocka_unit_test(shares_are_by_weight_and_by_name),
-          cmocka_unit_test(a_ranking_filters_and_sorts),
+          cmocka_unit_test(a_ranking_keeps_to_its_task),
           cmocka_unit_test(each_event_and_enclosing_cgroup_has_its_own_shares),
           cmocka_unit_test(a_member_stays_until_it_is_clearly_outweighed),
           cmocka_unit_test(a_gap_in_the_samples_is_not_a_zero),

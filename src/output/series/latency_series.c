@@ -1,6 +1,7 @@
 #include "output/series/latency_series.h"
 
 #include "base/util.h"
+#include "latency/loads.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,8 +29,6 @@ static const struct {
   uint64_t least_samples; /* with fewer it would merely repeat the maximum */
 } percentiles[] = {{"p50", 0.5, 1}, {"p90", 0.9, 1}, {"p99", 0.99, 100}, {"p999", 0.999, 1000}};
 
-const char *const main_load_sources[3] = {"all", "dram", "remote_dram"};
-
 /* Without `inf`, whose index this is. */
 static size_t bound_count(const struct layout *layout) {
   return (layout->last_power - layout->first_power) * layout->bounds_per_octave + 1;
@@ -40,20 +39,13 @@ static uint64_t bound_at(const struct layout *layout, size_t index) {
   return index % layout->bounds_per_octave ? power + power / 2 : power;
 }
 
-static bool is_main_source(const char *name) {
-  for (size_t i = 0; i < ARRAY_LENGTH(main_load_sources); i++)
-    if (strcmp(name, main_load_sources[i]) == 0)
-      return true;
-  return false;
-}
-
 bool latency_series_init(struct latency_series *series, enum latency_kind kind, const char *name,
                          enum scope_kind scope, const char *scope_name) {
   if (kind == LATENCY_MEMLOAD_CACHE)
     kind = LATENCY_MEMLOAD;
   if (kind >= ARRAY_LENGTH(layouts) || !layouts[kind].plugin)
     return false; /* it is for snapshots alone */
-  bool in_full = kind != LATENCY_MEMLOAD || is_main_source(name);
+  bool in_full = kind != LATENCY_MEMLOAD || load_source_is_main(name);
   if (!in_full && scope != SCOPE_ALL)
     return false;
   *series = (struct latency_series){.kind = kind, .has_buckets = in_full && scope == SCOPE_ALL};
@@ -75,14 +67,12 @@ void latency_series_end_interval(struct latency_series *series) {
 
 static void fill_buckets(struct latency_series *series) {
   const struct layout *layout = &layouts[series->kind];
-  size_t bin = 0, last = bound_count(layout);
-  uint64_t rest = series->histogram->weight;
-  for (size_t bucket = 0; bucket < last; bucket++) {
-    for (size_t edge = histogram_bin_of(bound_at(layout, bucket)); bin <= edge; bin++)
-      series->in_bucket[bucket] += series->histogram->bins[bin];
-    rest -= series->in_bucket[bucket];
+  uint64_t low = 0;
+  for (size_t bucket = 0, last = bound_count(layout); bucket <= last; bucket++) {
+    uint64_t high = bucket < last ? bound_at(layout, bucket) : UINT64_MAX;
+    series->in_bucket[bucket] = histogram_weight_within(series->histogram, low, high);
+    low = high + 1;
   }
-  series->in_bucket[last] = rest;
 }
 
 /* All restart together, so that rates of the buckets and of the sum still agree. */

@@ -21,9 +21,6 @@ struct latency_series {
   uint64_t up_to_bound[LATENCY_BOUNDS_MAX], sum;
 };
 
-/* The load sources that are reported in full, and even before their first sample. */
-extern const char *const main_load_sources[3];
-
 /* False for a histogram that is not reported in that scope. */
 bool latency_series_init(struct latency_series *series, enum latency_kind kind, const char *name,
                          enum scope_kind scope, const char *scope_name);

@@ -145,51 +145,6 @@ void ranking_deinit(struct ranking *ranking) {
   *ranking = (struct ranking){0};
 }
 
-static int larger_first(uint64_t a, uint64_t b) {
-  return (a < b) - (a > b);
-}
-
-static int compare_functions(const struct ranked_function *a, const struct ranked_function *b,
-                             bool by_self) {
-  int self = larger_first(a->self.weight, b->self.weight);
-  int total = larger_first(a->total.weight, b->total.weight);
-  if (self && (by_self || !total))
-    return self;
-  if (total)
-    return total;
-  return a->process != b->process ? larger_first(b->process, a->process)
-                                  : larger_first(b->function, a->function);
-}
-
-static int compare_self(const void *a, const void *b) {
-  return compare_functions(a, b, true);
-}
-
-static int compare_total(const void *a, const void *b) {
-  return compare_functions(a, b, false);
-}
-
-static int compare_stacks(const void *left, const void *right) {
-  const struct ranked_stack *a = left, *b = right;
-  int order = larger_first(a->tally.weight, b->tally.weight);
-  return order ? order : (a->functions > b->functions) - (a->functions < b->functions);
-}
-
-void ranking_sort_by_self(struct ranking *ranking) {
-  if (ranking->function_count)
-    qsort(ranking->functions, ranking->function_count, sizeof *ranking->functions, compare_self);
-}
-
-void ranking_sort_by_total(struct ranking *ranking) {
-  if (ranking->function_count)
-    qsort(ranking->functions, ranking->function_count, sizeof *ranking->functions, compare_total);
-}
-
-void ranking_sort_stacks(struct ranking *ranking) {
-  if (ranking->stack_count)
-    qsort(ranking->stacks, ranking->stack_count, sizeof *ranking->stacks, compare_stacks);
-}
-
 uint32_t ranked_function_hash8(const struct profile *profile,
                                const struct ranked_function *function) {
   return hash8_join(hash8_of(profile_text(profile, function->process)),

@@ -41,8 +41,7 @@ struct ranked_stack {
 };
 
 struct ranking {
-  /* What shares are taken of. Unfiltered, it includes the stacks that the profile could not hold.
-   */
+  /* What shares are taken of. Unfiltered, it includes stacks that the profile could not hold. */
   struct tally whole;
   struct ranked_function *functions;
   size_t function_count, function_capacity;
@@ -51,15 +50,10 @@ struct ranking {
   struct intern stack_keys;
 };
 
-/* Leaves both lists unsorted. On -ENOMEM there is nothing to release. */
+/* Both lists are in no order. On -ENOMEM there is nothing to release. */
 int ranking_init(struct ranking *ranking, const struct profile *profile,
                  const struct ranking_filter *filter);
 void ranking_deinit(struct ranking *ranking);
-
-/* Each puts the heaviest first. */
-void ranking_sort_by_self(struct ranking *ranking);
-void ranking_sort_by_total(struct ranking *ranking);
-void ranking_sort_stacks(struct ranking *ranking);
 
 /* The HASH8 of a series, which is printed as "%08x". */
 uint32_t ranked_function_hash8(const struct profile *profile,

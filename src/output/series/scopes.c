@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/drops.h"
 #include "base/util.h"
+#include "latency/loads.h"
 
 #include <string.h>
 

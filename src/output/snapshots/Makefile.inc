@@ -5,6 +5,7 @@ libcore_la_SOURCES += \
 	src/output/snapshots/json.h \
 	src/output/snapshots/listing.c \
 	src/output/snapshots/listing.h \
+	src/output/snapshots/publish.c \
 	src/output/snapshots/rows.c \
 	src/output/snapshots/rows.h \
 	src/output/snapshots/snapshot.h \

@@ -10,7 +10,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define ATTEMPTS_MAX 8
 #define STRANGERS_MAX 200000
@@ -36,21 +35,34 @@ static bool is_wanted(const struct reading *reading, const struct snapshot_file 
                                     (uint64_t)file->end_s * NS_PER_S);
 }
 
-/* A file counts whole or not at all, so it is read apart and then merged. */
-static int take(struct reading *reading, int fd, struct problem *problem) {
+int snapshot_read(int fd, const struct snapshot_query *query, size_t max_bytes,
+                  struct recording **ret, struct problem *problem) {
   struct recording *recording;
-  if (recording_create(reading->max_bytes, &recording) < 0)
+  if (recording_create(max_bytes, &recording) < 0)
     return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
   int error = snapshot_decode(fd, recording, problem);
-  if (!error && overlaps(reading->query, recording->start_ns, recording->end_ns)) {
-    if (!reading->merged) {
-      reading->merged = recording;
-      return 0;
-    }
-    recording_merge(reading->merged, recording);
-  }
-  recording_destroy(recording);
+  if (!error && !overlaps(query, recording->start_ns, recording->end_ns))
+    error = problem_set(problem, -ERANGE, "the snapshot lies outside that range of time");
+  if (error < 0)
+    recording_destroy(recording);
+  else
+    *ret = recording;
   return error;
+}
+
+/* A file counts whole or not at all, so it is read apart and then merged. */
+static int take(struct reading *reading, int fd, struct problem *problem) {
+  struct recording *recording = NULL;
+  int error = snapshot_read(fd, reading->query, reading->max_bytes, &recording, problem);
+  if (error < 0)
+    return error == -ERANGE ? 0 : error;
+  if (!reading->merged) {
+    reading->merged = recording;
+    return 0;
+  }
+  recording_merge(reading->merged, recording);
+  recording_destroy(recording);
+  return 0;
 }
 
 /* Passes on only what concerns the whole reading: -ENOMEM, and -ENOENT for a file that is gone. */
@@ -87,7 +99,6 @@ static int list_steadily(struct reading *reading) {
   int error = 0;
   for (int attempt = 0; attempt < ATTEMPTS_MAX && !error; attempt++) {
     string_list_deinit(&reading->strangers);
-    reading->strangers = (struct string_list){0};
     error = listing_read(&reading->listing, reading->directory, note_stranger, &reading->strangers);
     if (!error)
       error = listing_read(&again, reading->directory, NULL, NULL);
@@ -164,23 +175,13 @@ static int read_directory(struct reading *reading, struct problem *problem) {
   return reading->merged ? 0 : explain_nothing(reading, problem);
 }
 
-static int read_single(struct reading *reading, int fd, struct problem *problem) {
-  struct problem why;
-  int error = take(reading, fd, &why);
-  if (!error && !reading->merged)
-    error = problem_set(&why, -ENODATA, "the snapshot is not in that time range");
-  return error ? problem_set(problem, error, "%s: %s", reading->path, why.text) : 0;
-}
-
 int snapshots_read(const char *path, const struct snapshot_query *query, size_t max_bytes,
                    struct recording **ret, struct problem *problem) {
-  struct stat status;
-  CLEANUP_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0 || fstat(fd, &status) < 0)
+  CLEANUP_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (fd < 0)
     return problem_set(problem, -errno, "%s: %s", path, strerror(errno));
   struct reading reading = {.path = path, .query = query, .max_bytes = max_bytes, .directory = fd};
-  int error = S_ISDIR(status.st_mode) ? read_directory(&reading, problem)
-                                      : read_single(&reading, fd, problem);
+  int error = read_directory(&reading, problem);
   listing_deinit(&reading.listing);
   string_list_deinit(&reading.strangers);
   if (error < 0)

@@ -14,7 +14,9 @@ struct snapshot_query {
   void *context;
 };
 
-/* `max_bytes` is as for recording_create. -ENODATA when no readable snapshot is in the range.
- * The problem names the path. */
+/* Fails as snapshot_decode does, and with -ERANGE. `max_bytes` is as for recording_create. */
+int snapshot_read(int fd, const struct snapshot_query *query, size_t max_bytes,
+                  struct recording **ret, struct problem *problem);
+/* Merges those of a directory, which the problem names. -ENODATA when it has none to give. */
 int snapshots_read(const char *path, const struct snapshot_query *query, size_t max_bytes,
                    struct recording **ret, struct problem *problem);

@@ -30,20 +30,6 @@ struct visit {
   struct listing listing;
 };
 
-static bool intern_has_room(const struct intern *into, const struct intern *from) {
-  /* An entry has an offset and up to eight slots. The margin exceeds any one entry, so that a table
-   * that has already had to refuse one never counts as fitting. */
-  size_t index_bytes = (into->count + from->count) * 9 * sizeof(uint32_t), margin = 32 * KIB;
-  return into->entries_size + from->entries_size + index_bytes + margin <= into->max_bytes;
-}
-
-bool recording_has_room(const struct recording *into, const struct recording *from) {
-  return intern_has_room(&into->profile.texts, &from->profile.texts) &&
-         intern_has_room(&into->profile.frames, &from->profile.frames) &&
-         intern_has_room(&into->profile.stacks, &from->profile.stacks) &&
-         intern_has_room(&into->latencies.entries, &from->latencies.entries);
-}
-
 static int make_directories(const char *path) {
   char parent[PATH_MAX];
   for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {

@@ -20,6 +20,3 @@ int store_prepare(struct store *store);
 /* Frees `*recording` and sets it to NULL once it is on the disk, before merging needs the memory.
  * A failure leaves it, and every earlier snapshot, as it was. */
 int store_add(struct store *store, struct recording **recording);
-
-/* Whether merging is sure to lose no stack and no histogram to the caps of `into`. */
-bool recording_has_room(const struct recording *into, const struct recording *from);
