@@ -285,7 +285,7 @@ UNIT_TEST(the_writer_writes_each_minute_on_flush_and_at_the_end) {
   struct snapshot_writer *writer = writer_at(*state);
   add_intervals(writer, 0, 14);
   WAIT_FOR(count_files(*state, "*") == 2);
-  assert_int_equal(samples_in(first_match), 6);
+  assert_int_equal(samples_between(*state, 0, EPOCH_NS + MINUTE_NS), 6);
   snapshot_writer_flush(writer);
   snapshot_writer_flush(writer);
   WAIT_FOR(samples_in(*state) == 14);
