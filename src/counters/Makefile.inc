@@ -5,6 +5,8 @@ libcore_la_SOURCES += \
 	src/counters/counters.h \
 	src/counters/dictionary.c \
 	src/counters/dictionary.h \
+	src/counters/doubt.c \
+	src/counters/doubt.h \
 	src/counters/event_list.c \
 	src/counters/event_list.h \
 	src/counters/event_name.c \
@@ -29,8 +31,6 @@ libcore_la_SOURCES += \
 	src/counters/plan_model.c \
 	src/counters/plan_user.c \
 	src/counters/planner.h \
-	src/counters/plausible.c \
-	src/counters/plausible.h \
 	src/counters/quantity.c \
 	src/counters/quantity.h \
 	src/counters/reading.c \

@@ -1,6 +1,7 @@
 #include "counters/counters.h"
 
 #include "base/drops.h"
+#include "counters/values.h"
 #include "counters/verdict.h"
 
 #include <errno.h>
@@ -12,12 +13,17 @@ struct layout {
   struct tally tally;
 };
 
+struct cgroup_scope {
+  struct watch *watch;
+  struct doubt standing;
+};
+
 /* All that depends on whether the kernel lets us have the slots counter. */
 struct setup {
   bool without_slots;
   struct layout full, basic;
   struct watch *target;
-  struct watch **cgroups;
+  struct cgroup_scope *cgroups;
   size_t cgroup_count, cgroup_capacity;
 };
 
@@ -29,13 +35,16 @@ struct counters {
   struct troubles troubles;
   struct sheet sheet;
   struct verdict verdict;
+  struct {
+    struct doubt target, sockets[CPUS_MAX], cpus[CPUS_MAX];
+  } standing;
 };
 
 static void setup_destroy(struct setup *setup) {
   if (!setup)
     return;
   while (setup->cgroup_count > 0)
-    watch_destroy(setup->cgroups[--setup->cgroup_count]);
+    watch_destroy(setup->cgroups[--setup->cgroup_count].watch);
   free(setup->cgroups);
   watch_destroy(setup->target);
   tally_deinit(&setup->full.tally);
@@ -93,17 +102,18 @@ void counters_destroy(struct counters *counters) {
 
 /* Reports those of `sites` that belong to the scope. */
 static void report_scope(struct counters *counters, const struct watch *watch, struct tally *tally,
-                         struct scope scope, struct site *const *sites, size_t count) {
+                         struct scope scope, struct doubt *standing, struct site *const *sites,
+                         size_t count) {
   tally_begin(tally, watch->elapsed_ns);
   for (size_t i = 0; i < count; i++)
     if (sites[i]->measured && (scope.kind != SCOPE_SOCKET || sites[i]->socket == scope.number))
       tally_add(tally, sites[i]);
   tally_finish(tally, watch_has_whole_cpus(watch), watch->blur_ns);
-  struct doubt doubt =
-      values_add(&counters->sheet, &scope, tally, catalog_cpu(counters->catalog)->tsc_hz);
-  drops_add(DROP_IMPLAUSIBLE_COUNTS, doubt.topdown);
+  struct doubt doubt = doubt_judge(tally, standing, counters->standing.target);
+  values_add(&counters->sheet, &scope, tally, doubt, catalog_cpu(counters->catalog)->tsc_hz);
+  drops_add(DROP_IMPLAUSIBLE_COUNTS, doubt_withholds_topdown(doubt));
   if (scope.kind == SCOPE_ALL) {
-    verdict_note_doubt(&counters->verdict, &doubt);
+    verdict_note_doubt(&counters->verdict, doubt);
     verdict_note_starvation(&counters->verdict, tally);
   }
 }
@@ -112,7 +122,8 @@ static void report_target(struct counters *counters) {
   const struct watch *watch = counters->setup->target;
   struct tally *tally = &counters->setup->full.tally;
   struct cpu_list sockets = {0};
-  report_scope(counters, watch, tally, (struct scope){0}, watch->sites, watch->site_count);
+  report_scope(counters, watch, tally, (struct scope){0}, &counters->standing.target, watch->sites,
+               watch->site_count);
   if (watch->target.kind == TARGET_PID)
     return;
   for (size_t i = 0; counters->options->by_socket && i < watch->site_count; i++) {
@@ -121,12 +132,14 @@ static void report_target(struct counters *counters) {
       cpu_list_add(&sockets, site->socket);
   }
   cpu_list_for_each (socket, &sockets)
-    report_scope(counters, watch, tally, (struct scope){SCOPE_SOCKET, socket, NULL}, watch->sites,
-                 watch->site_count);
-  for (size_t i = 0; counters->options->by_cpu && i < watch->site_count; i++)
+    report_scope(counters, watch, tally, (struct scope){SCOPE_SOCKET, socket, NULL},
+                 &counters->standing.sockets[socket], watch->sites, watch->site_count);
+  for (size_t i = 0; counters->options->by_cpu && i < watch->site_count; i++) {
+    int cpu = watch->sites[i]->id;
     if (watch->sites[i]->measured)
-      report_scope(counters, watch, tally, (struct scope){SCOPE_CPU, watch->sites[i]->id, NULL},
-                   &watch->sites[i], 1);
+      report_scope(counters, watch, tally, (struct scope){SCOPE_CPU, cpu, NULL},
+                   &counters->standing.cpus[cpu], &watch->sites[i], 1);
+  }
 }
 
 static void stop_on_error(struct counters *counters, int error) {
@@ -182,16 +195,17 @@ static void read_cgroups(struct counters *counters, const struct cgroup_list *cg
   struct setup *setup = counters->setup;
   size_t kept = 0;
   for (size_t i = 0; i < setup->cgroup_count; i++) {
-    struct watch *watch = setup->cgroups[i];
+    struct watch *watch = setup->cgroups[i].watch;
     if (!is_listed(cgroups, watch)) {
       watch_destroy(watch);
       continue;
     }
-    setup->cgroups[kept++] = watch;
+    struct cgroup_scope *scope = &setup->cgroups[kept++];
+    *scope = setup->cgroups[i];
     if (watch_read(watch))
       report_scope(counters, watch, &setup->basic.tally,
-                   (struct scope){SCOPE_CGROUP, 0, watch->target.cgroup}, watch->sites,
-                   watch->site_count);
+                   (struct scope){SCOPE_CGROUP, 0, watch->target.cgroup}, &scope->standing,
+                   watch->sites, watch->site_count);
   }
   setup->cgroup_count = kept;
 }
@@ -201,16 +215,17 @@ static int update_cgroup(struct counters *counters, const struct cgroup *cgroup,
   struct setup *setup = counters->setup;
   struct target target = {.kind = TARGET_CGROUP, .cgroup = cgroup->path};
   size_t index = 0;
-  while (index < setup->cgroup_count && setup->cgroups[index]->identity != cgroup->id)
+  while (index < setup->cgroup_count && setup->cgroups[index].watch->identity != cgroup->id)
     index++;
   if (index == setup->cgroup_count) {
+    struct watch *watch;
     if (array_reserve(&setup->cgroups, &setup->cgroup_capacity, index + 1, sizeof *setup->cgroups) <
             0 ||
-        watch_create(&setup->basic.plan, counters->catalog, &target, &setup->cgroups[index]) < 0)
+        watch_create(&setup->basic.plan, counters->catalog, &target, &watch) < 0)
       return -ENOMEM;
-    setup->cgroup_count++;
+    setup->cgroups[setup->cgroup_count++] = (struct cgroup_scope){.watch = watch};
   }
-  int error = watch_update(setup->cgroups[index], cgroup->id, cpus);
+  int error = watch_update(setup->cgroups[index].watch, cgroup->id, cpus);
   return error == -ENOENT ? 0 : error;
 }
 
@@ -218,10 +233,10 @@ static void note_refusals(struct counters *counters) {
   const struct setup *setup = counters->setup;
   size_t descriptors = setup->target->descriptors_needed;
   for (size_t i = 0; i < setup->cgroup_count; i++)
-    descriptors += setup->cgroups[i]->descriptors_needed;
+    descriptors += setup->cgroups[i].watch->descriptors_needed;
   verdict_note_refusals(&counters->verdict, setup->target, descriptors);
   for (size_t i = 0; i < setup->cgroup_count; i++)
-    verdict_note_refusals(&counters->verdict, setup->cgroups[i], descriptors);
+    verdict_note_refusals(&counters->verdict, setup->cgroups[i].watch, descriptors);
 }
 
 struct counter_results counters_read(struct counters *counters, const struct cpu_list *cpus,
@@ -231,6 +246,8 @@ struct counter_results counters_read(struct counters *counters, const struct cpu
   sheet_begin(&counters->sheet);
   counters->verdict = verdict_begin(&counters->setup->full.plan, counters->catalog);
   read_target(counters, cpus);
+  /* Also for an interval in which the target was not measured. */
+  verdict_note_doubt(&counters->verdict, counters->standing.target);
   read_cgroups(counters, cgroups);
   for (size_t i = 0; i < cgroups->count; i++)
     stop_on_error(counters, update_cgroup(counters, &cgroups->items[i], cpus));

@@ -1,7 +1,6 @@
 #include "counters/values.h"
 
 #include "base/clock.h"
-#include "counters/plausible.h"
 
 #include <math.h>
 
@@ -190,16 +189,13 @@ static void forget_hardware_counts(struct tally *tally) {
       tally->values[i] = NAN;
 }
 
-struct doubt values_add(struct sheet *sheet, const struct scope *scope, struct tally *tally,
-                        double tsc_hz) {
+void values_add(struct sheet *sheet, const struct scope *scope, struct tally *tally,
+                struct doubt doubt, double tsc_hz) {
   struct writer writer = {sheet, scope, tally, tsc_hz,
                           scope->kind == SCOPE_ALL || scope->kind == SCOPE_SOCKET};
-  struct doubt doubt = {0};
-  doubt.counts = !counts_are_plausible(tally, &doubt.why);
-  doubt.topdown = doubt.counts || !topdown_is_plausible(tally, &doubt.why);
   if (doubt.counts)
     forget_hardware_counts(tally);
-  if (!doubt.topdown)
+  if (!doubt_withholds_topdown(doubt))
     add_topdown(&writer);
   if (writer.detailed)
     add_frontend_causes(&writer);
@@ -208,5 +204,4 @@ struct doubt values_add(struct sheet *sheet, const struct scope *scope, struct t
   for (size_t i = 0; scope->kind != SCOPE_CPU && i < tally->plan->group_count; i++)
     if (tally->plan->groups[i].unit != UNIT_SOFTWARE)
       add_coverage(&writer, i);
-  return doubt;
 }

@@ -132,13 +132,15 @@ void verdict_note_starvation(struct verdict *verdict, const struct tally *tally)
   }
 }
 
-void verdict_note_doubt(struct verdict *verdict, const struct doubt *doubt) {
+void verdict_note_doubt(struct verdict *verdict, struct doubt doubt) {
   struct diagnosis why;
-  diagnosis_set(&why, SIGNAL_BROKEN, "implausible counts are withheld: %s", doubt->why.text);
+  if (!doubt_withholds_topdown(doubt))
+    return;
+  diagnosis_set(&why, SIGNAL_BROKEN, "implausible counts are withheld: %s",
+                doubt.counts ? doubt.counts : doubt.topdown);
   diagnosis_set_remedy(&why, "in a virtual machine, check that the hypervisor passes the PMU "
                              "through and reports the true CPU model");
-  if (doubt->counts)
+  if (doubt.counts)
     note(&verdict->counters, &why);
-  if (doubt->topdown)
-    note(&verdict->topdown, &why);
+  note(&verdict->topdown, &why);
 }

@@ -2,7 +2,7 @@
  * Reasons hold no measured figures, as the monitor logs each change in them. */
 #pragma once
 
-#include "counters/values.h"
+#include "counters/doubt.h"
 
 struct verdict {
   struct diagnosis counters, topdown;
@@ -18,4 +18,4 @@ void verdict_note_troubles(struct verdict *verdict, struct troubles *troubles);
 void verdict_note_refusals(struct verdict *verdict, struct watch *watch, size_t descriptors_needed);
 /* These two take the whole target's interval. */
 void verdict_note_starvation(struct verdict *verdict, const struct tally *tally);
-void verdict_note_doubt(struct verdict *verdict, const struct doubt *doubt);
+void verdict_note_doubt(struct verdict *verdict, struct doubt doubt);

@@ -60,7 +60,8 @@ static inline void count_once(const struct catalog *catalog,
   tally_begin(&tally, 1e9);
   tally_add(&tally, site);
   tally_finish(&tally, true, 0);
-  values_add(&sheet, &(struct scope){0}, &tally, 2e9);
+  values_add(&sheet, &(struct scope){0}, &tally,
+             doubt_judge(&tally, &(struct doubt){0}, (struct doubt){0}), 2e9);
   for (const struct counter_value *at = sheet.values; at && at < sheet.values + sheet.count; at++)
     if (at->family <= COUNTER_FRONTEND && !(at->value >= 0 && at->value <= 100.001))
       abort();

@@ -121,6 +121,28 @@ def test_a_pmu_that_lies_is_withheld_with_a_reason(collectd, tmp_path):
     assert len(daemon.messages("a busy CPU counted under")) == 1
 
 
+@pytest.mark.sanitized
+def test_a_pmu_that_lied_is_not_believed_when_quiet_but_only_once_it_counts(collectd, cgroup,
+                                                                            tmp_path):
+    machine = Machine(tmp_path, "icx", cpus=2, guest=True)
+    machine.lie()
+    machine.set_busy(0.01, cpus=[1])
+    daemon = count(collectd, machine, f'ReportByCpu true\nCgroup "{cgroup.path}"')
+    caught = daemon.wait_round(health("counters", 0))
+    machine.set_busy(0.01)
+    values = fresh(daemon)
+    assert (values.family("health")["counters"], values.family("health")["topdown"]) == (0, 0)
+    # CPU 1 and the cgroup were never busy enough to be caught themselves.
+    scopes = values.instances("metric")
+    assert len(scopes) == 5
+    assert not any("ipc" in later.family("metric", scope)
+                   for later in daemon.rounds() if later.time >= caught.time for scope in scopes)
+    machine.set_topdown(DEFAULT_TOPDOWN)
+    daemon.wait_round(health("counters", 1))
+    for scope in scopes:
+        wait_metrics(daemon, scope, ipc=1.5)
+
+
 def test_a_count_that_jumps_is_withheld(collectd, tmp_path):
     machine = Machine(tmp_path, "spr")
     daemon = count(collectd, machine)

@@ -15,6 +15,7 @@ static struct catalog *catalog;
 static struct plan plan;
 static struct tally tally;
 static struct sheet sheet;
+static struct doubt standing;
 
 static int set_up(__attribute__((unused)) void **state) {
   static const struct counter_options options = {.enable = true};
@@ -34,6 +35,7 @@ static int set_up(__attribute__((unused)) void **state) {
 }
 
 static int tear_down(__attribute__((unused)) void **state) {
+  standing = (struct doubt){0};
   sheet_deinit(&sheet);
   tally_deinit(&tally);
   plan_deinit(&plan);
@@ -48,6 +50,7 @@ static double uniform(uint64_t *seed) {
 struct load {
   double slots, frontend, backend, retiring; /* the last three are shares */
   double running;                            /* a share of the interval */
+  double busy_ns;
 };
 
 static double true_count(const char *event, const struct load *load) {
@@ -81,11 +84,14 @@ static struct doubt report(const struct load *loads, size_t count) {
         member->change.counts[j] =
             load->running * true_count(plan.nodes[plan.groups[i].counters[j]].name, load);
     }
+    site->busy_ns = load->busy_ns;
     tally_add(&tally, site);
   }
   tally_finish(&tally, true, 0);
   sheet_begin(&sheet);
-  return values_add(&sheet, &(struct scope){0}, &tally, 0);
+  struct doubt doubt = doubt_judge(&tally, &standing, (struct doubt){0});
+  values_add(&sheet, &(struct scope){0}, &tally, doubt, 0);
+  return doubt;
 }
 
 static double value_of(const char *name) {
@@ -129,11 +135,15 @@ UNIT_TEST(no_enabled_time_is_zero_but_no_running_time_is_unknown) {
 UNIT_TEST(level_1_sums_to_100_and_level_2_to_its_parents) {
   uint64_t seed = 2;
   for (int i = 0; i < 20000; i++) {
-    struct load load = {1e9 * (1 + uniform(&seed)), uniform(&seed), uniform(&seed), uniform(&seed),
-                        0.02 + 0.98 * uniform(&seed)};
+    struct load load = {1e9 * (1 + uniform(&seed)),
+                        uniform(&seed),
+                        uniform(&seed),
+                        uniform(&seed),
+                        0.02 + 0.98 * uniform(&seed),
+                        0};
     double excess = load.frontend + load.backend + load.retiring - 1, sum = 0;
     struct doubt doubt = report(&load, 1);
-    assert_true(doubt.topdown == (excess > 0.15) && !doubt.counts);
+    assert_true((doubt.topdown != NULL) == (excess > 0.15) && !doubt.counts);
     assert_near(value_of("ipc"), 1.2);
     for (size_t j = 0; j < sheet.count; j++) {
       const struct counter_value *value = &sheet.values[j];
@@ -147,25 +157,50 @@ UNIT_TEST(level_1_sums_to_100_and_level_2_to_its_parents) {
 }
 
 UNIT_TEST(a_scope_weighs_its_cpus_by_their_slots) {
-  report((struct load[]){{9e9, 0.1, 0.4, 0.4, 0.25}, {1e9, 0.6, 0.2, 0.1, 1}}, 2);
+  report((struct load[]){{9e9, 0.1, 0.4, 0.4, 0.25, 0}, {1e9, 0.6, 0.2, 0.1, 1, 0}}, 2);
   assert_near(value_of("frontend_bound"), 15);
   assert_near(value_of("slots"), 1e10);
   assert_near(value_of("coverage_topdown"), 0.625);
 }
 
 UNIT_TEST(a_cpu_that_got_no_turn_is_not_a_zero) {
-  report((struct load[]){{6e9, 0.1, 0.4, 0.4, 1}, {6e9, 0.1, 0.4, 0.4, 0}}, 2);
+  report((struct load[]){{6e9, 0.1, 0.4, 0.4, 1, 0}, {6e9, 0.1, 0.4, 0.4, 0, 0}}, 2);
   assert_near(value_of("slots"), 12e9);
   assert_near(value_of("coverage_topdown"), 0.5);
-  report(&(struct load){6e9, 0.1, 0.4, 0.4, 0}, 1);
+  report(&(struct load){6e9, 0.1, 0.4, 0.4, 0, 0}, 1);
   assert_true(isnan(value_of("slots")) && isnan(value_of("retiring")) && isnan(value_of("ipc")));
   assert_near(value_of("coverage_topdown"), 0);
 }
 
 UNIT_TEST(an_idle_scope_has_counts_of_zero_and_no_shares) {
-  assert_false(report(&(struct load){.running = 1}, 1).topdown);
+  assert_false(doubt_withholds_topdown(report(&(struct load){.running = 1}, 1)));
   assert_true(value_of("slots_retiring") == 0 && value_of("frontend_stalled_cpus") == 0);
   assert_true(isnan(value_of("retiring")) && isnan(value_of("ipc")));
+}
+
+static bool sends(const char *name, struct load load) {
+  report(&load, 1);
+  return !isnan(value_of(name));
+}
+
+UNIT_TEST(a_lie_stands_until_an_interval_with_enough_counts_clears_it) {
+  const struct load quiet = {600, 0.1, 0.4, 0.4, 1, 1e7}, lying = {600, 0.1, 0.4, 0.4, 1, 1e9};
+  const struct load starved = {6e9, 0.1, 0.4, 0.4, 0, 1e9}, honest = {6e7, 0.1, 0.4, 0.4, 1, 1e7};
+  assert_true(sends("ipc", quiet));
+  assert_false(sends("ipc", lying));
+  assert_false(sends("ipc", quiet) || sends("retiring", quiet));
+  assert_false(sends("ipc", starved) || sends("ipc", quiet));
+  assert_true(sends("ipc", honest) && sends("retiring", quiet));
+}
+
+UNIT_TEST(an_impossible_breakdown_stands_unless_it_came_from_few_counts) {
+  const struct load quiet = {600, 0.1, 0.4, 0.4, 1, 0}, noisy = {600, 0.1, 0.4, 1.5, 1, 0};
+  const struct load lying = {6e9, 0.1, 0.4, 1.5, 1, 1e9}, honest = {6e9, 0.1, 0.4, 0.4, 1, 1e9};
+  assert_false(sends("retiring", noisy));
+  assert_true(sends("retiring", quiet));
+  assert_false(sends("retiring", lying) || sends("retiring", quiet));
+  assert_true(sends("ipc", quiet));
+  assert_true(sends("retiring", honest) && sends("retiring", quiet));
 }
 
 static double elapsed_ns(bool whole_cpus, double first_group_ns, double blur_ns) {
@@ -246,6 +281,8 @@ UNIT_MAIN(cmocka_unit_test(libpfm_leaves_the_environment_as_it_was),
           ON_A_GUEST(a_scope_weighs_its_cpus_by_their_slots),
           ON_A_GUEST(a_cpu_that_got_no_turn_is_not_a_zero),
           ON_A_GUEST(an_idle_scope_has_counts_of_zero_and_no_shares),
+          ON_A_GUEST(a_lie_stands_until_an_interval_with_enough_counts_clears_it),
+          ON_A_GUEST(an_impossible_breakdown_stands_unless_it_came_from_few_counts),
           ON_A_GUEST(being_held_up_while_reading_leaves_the_interval_untimed),
           ON_A_GUEST(totals_only_rise_until_they_restart_before_2_to_the_62),
           ON_A_GUEST(a_cgroup_keeps_its_totals_over_a_restart_but_not_for_ever))
