@@ -90,6 +90,7 @@ src/counters/builtin_models.c: src/counters/embed-models $(MODELS) Makefile
 
 UNIT_TESTS += \
 	tests/unit/test_counts \
-	tests/unit/test_formula
+	tests/unit/test_formula \
+	tests/unit/test_nearest
 
 check_PROGRAMS += tests/unit/encode_events

@@ -25,7 +25,8 @@ struct catalog {
   struct unit units[UNIT_COUNT];
   struct troubles troubles;
   char description[400];
-  /* Samplers ask once for each CPU, and looking for the nearest names takes milliseconds. */
+  /* Looking for the nearest names takes milliseconds, and samplers ask once for each CPU, as a plan
+   * does for each formula over the event. */
   pthread_mutex_t lock;
   char last_missing[EVENT_NAME_MAX + 1];
   struct diagnosis last_explanation;
@@ -182,8 +183,8 @@ void catalog_explain_no_pmu(struct diagnosis *ret) {
                             "type that has one");
 }
 
-void catalog_explain_missing(const struct catalog *catalog, const char *name,
-                             struct diagnosis *ret) {
+static void explain_missing(const struct catalog *catalog, const char *name,
+                            struct diagnosis *ret) {
   bool exists = event_exists_elsewhere(name) || dictionary_get(&catalog->units[0].listed, name);
   if (exists && catalog->pmu_count == 0) {
     catalog_explain_no_pmu(ret);
@@ -204,10 +205,10 @@ void catalog_explain_missing(const struct catalog *catalog, const char *name,
     diagnosis_set_remedy(ret, "check the name, or give the CPU's event file as EventList");
 }
 
-static void explain_missing_once(struct catalog *catalog, const char *name, struct diagnosis *ret) {
+void catalog_explain_missing(struct catalog *catalog, const char *name, struct diagnosis *ret) {
   pthread_mutex_lock(&catalog->lock);
   if (strcmp(catalog->last_missing, name) != 0)
-    catalog_explain_missing(catalog, name, &catalog->last_explanation);
+    explain_missing(catalog, name, &catalog->last_explanation);
   snprintf(catalog->last_missing, sizeof catalog->last_missing, "%s", name);
   *ret = catalog->last_explanation;
   pthread_mutex_unlock(&catalog->lock);
@@ -222,7 +223,7 @@ static int explain_unsampled(struct catalog *catalog, const char *name,
                              const struct event_source *source, struct diagnosis *why) {
   bool memloads = strcmp(name, MEMLOADS) == 0;
   if (!is_role(name))
-    explain_missing_once(catalog, name, why);
+    catalog_explain_missing(catalog, name, why);
   else if (!source)
     catalog_explain_no_pmu(why);
   else

@@ -50,5 +50,4 @@ const struct troubles *catalog_troubles(const struct catalog *catalog);
 
 void catalog_explain_no_pmu(struct diagnosis *ret);
 /* Says why event_find gave -ENOENT for `name`, and suggests the nearest names. */
-void catalog_explain_missing(const struct catalog *catalog, const char *name,
-                             struct diagnosis *ret);
+void catalog_explain_missing(struct catalog *catalog, const char *name, struct diagnosis *ret);

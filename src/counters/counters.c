@@ -30,7 +30,7 @@ struct setup {
 struct counters {
   const struct counter_options *options;
   const struct target *target;
-  const struct catalog *catalog;
+  struct catalog *catalog;
   struct setup *setup;
   struct troubles troubles;
   struct sheet sheet;

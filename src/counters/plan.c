@@ -42,6 +42,13 @@ int planner_find_event(struct planner *planner, int unit, const char *name,
   return error;
 }
 
+int planner_explain_missing(struct planner *planner, const char *name) {
+  /* It is too slow to work out for nobody. */
+  if (planner->request->troubles)
+    catalog_explain_missing(planner->request->catalog, name, &planner->why);
+  return -ENOENT;
+}
+
 int planner_add_group(struct planner *planner, int unit, const char *name, bool is_users) {
   struct plan *plan = planner->plan;
   if (array_reserve(&plan->groups, &plan->group_capacity, plan->group_count + 1,

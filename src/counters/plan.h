@@ -51,7 +51,7 @@ struct plan {
 };
 
 struct plan_request {
-  const struct catalog *catalog;
+  struct catalog *catalog;
   const struct counter_options *options; /* outlives the plan */
   bool basic;                            /* level 1 and IPC alone, as for a cgroup scope */
   bool without_slots;

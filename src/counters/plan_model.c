@@ -30,7 +30,7 @@ static int place_event(struct expansion *expansion, const char *name, int group)
   struct event_code code;
   int error = planner_find_event(planner, expansion->unit, name, &code);
   if (error == -ENOENT)
-    catalog_explain_missing(planner->request->catalog, name, &planner->why);
+    return planner_explain_missing(planner, name);
   return error < 0 ? error : planner_count(planner, group, name, &code);
 }
 

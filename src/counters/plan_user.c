@@ -44,10 +44,7 @@ static int resolve(struct planner *planner, const char *name, bool in_metric, st
     if (error == 0 || ret->nodes[unit] != NO_NODE)
       ret->units |= 1U << unit;
   }
-  if (ret->units || ret->is_seconds)
-    return 0;
-  catalog_explain_missing(planner->request->catalog, name, &planner->why);
-  return -ENOENT;
+  return ret->units || ret->is_seconds ? 0 : planner_explain_missing(planner, name);
 }
 
 static int find_group_with_all(const struct planner *planner, int unit, const struct wanted *wanted,

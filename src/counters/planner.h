@@ -21,6 +21,8 @@ int planner_leave_out(struct planner *planner, struct plan_mark mark, int error,
 
 /* -ENOENT, which leaves `why` alone, when that unit has no such event. */
 int planner_find_event(struct planner *planner, int unit, const char *name, struct event_code *ret);
+/* Sets `why` for a name that no unit has, and returns -ENOENT. */
+int planner_explain_missing(struct planner *planner, const char *name);
 int planner_add_group(struct planner *planner, int unit, const char *name, bool is_users);
 int planner_add_node(struct planner *planner, const char *name, struct plan_node node);
 /* NO_NODE when the group does not count that. */

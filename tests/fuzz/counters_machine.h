@@ -4,6 +4,7 @@
 #include "counters/values.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 /* Under the working directory, which is the fuzzer's own. */
@@ -30,25 +31,25 @@ static inline struct catalog *create_catalog(const struct counter_options *optio
   return catalog;
 }
 
-/* A path that holds the bytes until the next call. */
-static inline char *as_file(const uint8_t *bytes, size_t size) {
-  static char path[32];
-  static FILE *file;
-  if (!file && !(file = tmpfile()))
-    abort();
-  snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(file));
-  write_file(path, bytes, size);
-  return path;
+/* Explaining an unknown name searches libpfm4's tables, which takes far longer than all the
+ * rest. So it is left to one input in 32. */
+static inline bool deserves_explanations(const uint8_t *bytes, size_t size) {
+  unsigned sum = 0;
+  for (size_t i = 0; i < size; i++)
+    sum += bytes[i];
+  return sum % 32 == 0;
 }
 
 /* Plans the options and works out one interval, whose shares must stay within bounds. */
-static inline void count_once(const struct catalog *catalog,
-                              const struct counter_options *options) {
+static inline void count_once(struct catalog *catalog, const struct counter_options *options,
+                              bool explain) {
+  struct troubles troubles = {0};
+  struct plan_request request = {
+      .catalog = catalog, .options = options, .troubles = explain ? &troubles : NULL};
   struct plan plan;
   struct tally tally;
   struct sheet sheet = {0};
-  if (plan_init(&plan, &(struct plan_request){.catalog = catalog, .options = options}) < 0 ||
-      tally_init(&tally, &plan) < 0)
+  if (plan_init(&plan, &request) < 0 || tally_init(&tally, &plan) < 0)
     abort();
   CLEANUP_FREE struct site *site =
       calloc(1, sizeof *site + plan.group_count * sizeof *site->groups);

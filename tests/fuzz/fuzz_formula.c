@@ -1,8 +1,6 @@
 /* The input is both a Metric's formula and an Event's name. */
 #include "counters_machine.h"
 
-#include <string.h>
-
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
@@ -17,6 +15,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   if (!catalog)
     catalog = create_catalog(&options);
   if (options.group_count || options.metric_count)
-    count_once(catalog, &options);
+    count_once(catalog, &options, deserves_explanations(bytes, size));
   return 0;
 }
