@@ -13,8 +13,20 @@ BLOCKS = {
     "tasks": '<Tasks>\nEnable on\nSocket "/run/s"\nSlowMs 1.5\n</Tasks>\n',
     "foreign": 'HardwareEvents "a,b" ::1 10.0.0.1\n',
 }
+# Each goes ahead of the other three files that fuzz_config.c names.
+INCLUDES = {
+    "file": 'LoadPlugin cpustall\nInclude "other"\n',
+    "folder": 'AutoLoadPlugin true\n<Include "conf.d">\nFilter "*.conf"\n</Include>\n',
+    "globs": 'Include "conf.d/*.[c]on? none* missing fifo"\nInclude 1\nInclude "a|b"\n',
+    "filtered": '<Include "conf.d/*">\nFilter "*.conf"\n</Include>\n',
+    "loop": 'Include "main"\n',
+}
+INCLUDED = ['Include "conf.d"\n', "<Plugin cpustall>\n<Tasks>\n</Tasks>\nCgroup a.b\n</Plugin>\n",
+            "<Plugin cpustall>\nTop 1\n</Plugin>\n"]
 
 
 def write_seeds(directory):
     for name, block in BLOCKS.items():
         (directory / name).write_text(f"<Plugin cpustall>\n{block}</Plugin>\n")
+    for name, text in INCLUDES.items():
+        (directory / f"include-{name}").write_text("\f".join([text, *INCLUDED]))
