@@ -11,12 +11,15 @@
 #include <string.h>
 
 #define SOFTWARE_MODEL "software"
+/* So many always fit a dictionary, and a model that passed the check therefore loads. */
+#define NAMES_MAX 10000
 
 /* With no `model`, a loader only checks. */
 struct loader {
   struct model *model;
   const struct model_host *host;
   struct problem *problem;
+  size_t names; /* checked so far */
 };
 
 typedef int entry_loader(struct loader *loader, const char *name, yajl_val value);
@@ -51,6 +54,7 @@ static int check_words(const char *key, yajl_val list, struct problem *problem) 
 static int check_definition(struct loader *loader, const char *name, yajl_val value,
                             int (*check)(const char *, struct problem *)) {
   struct problem inner;
+  loader->names++;
   if (YAJL_IS_NULL(value))
     return 0;
   if (!json_text(value))
@@ -79,6 +83,7 @@ static int load_formula(struct loader *loader, const char *name, yajl_val value)
 static int load_group(struct loader *loader, const char *name, yajl_val members) {
   char member[EVENT_NAME_MAX + 1];
   int error = check_words(name, members, loader->problem);
+  loader->names += json_list_length(members);
   for (size_t i = 0; loader->model && error == 0 && i < json_list_length(members); i++)
     if (read_word(json_list_item(members, i), member))
       error = dictionary_set(&loader->model->groups, member, name);
@@ -196,6 +201,8 @@ static int check_member(struct loader *loader, const char *key, yajl_val value) 
 int model_check(yajl_val document, struct problem *problem) {
   struct loader loader = {.problem = problem};
   int error = load_entries(&loader, "a model", document, check_member);
+  if (error == 0 && loader.names > NAMES_MAX)
+    return problem_set(problem, -EINVAL, "it defines over %d names", NAMES_MAX);
   if (error == 0 && json_list_length(json_member(document, "cpus")) == 0)
     return problem_set(problem, -EINVAL, "it needs \"cpus\", such as [\"GenuineIntel-6-8F\"]");
   return error;
@@ -263,7 +270,7 @@ static bool is_meant_for(yajl_val document, const struct model_host *host) {
 int model_choose(struct model *model, const yajl_val *documents, size_t count,
                  const struct model_host *host) {
   struct problem problem;
-  struct loader loader = {model, host, &problem};
+  struct loader loader = {.model = model, .host = host, .problem = &problem};
   for (size_t i = 0; host->pmu && i < count; i++)
     if (is_meant_for(documents[i], host))
       return load_document(&loader, documents[i]) < 0 ? -ENOMEM : 0;

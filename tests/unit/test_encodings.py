@@ -243,6 +243,10 @@ def list_with(**fields):
     ("--model", json.dumps(MODEL | {"libpfm": "spr."}), "names of PMUs"),
     ("--model", json.dumps(MODEL | {"cpus": []}), 'needs "cpus"'),
     ("--model", json.dumps(MODEL | {"events": {"A": 412}}), '"A" takes a code'),
+    ("--model", json.dumps(MODEL | {"events": {f"{n:0250}": "r1" for n in range(20000)}}),
+     "over 10000 names"),
+    ("--model", json.dumps(MODEL | {"groups": {"a": [f"{n:0250}" for n in range(20000)]}}),
+     "over 10000 names"),
     ("--model", json.dumps(MODEL | {"when": {"never": {"formulas": {"a": "1 +"}}}}), "at the end"),
 ], ids=lambda value: str(value)[:24])
 def test_a_bad_file_is_left_out_whole_with_its_cause(encode, tmp_path, option, text, cause):
