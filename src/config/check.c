@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "config/parser.h"
-#include "config/values.h"
+#include "counters/text.h"
 
 #include <dirent.h>
 #include <errno.h>

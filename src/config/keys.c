@@ -3,6 +3,7 @@
 #include "config/values.h"
 #include "counters/event_name.h"
 #include "counters/formula.h"
+#include "counters/text.h"
 #include "stacks/profile.h"
 
 #include <errno.h>

@@ -1,10 +1,10 @@
 #include "config/values.h"
 
+#include "counters/text.h"
+
 #include <errno.h>
 #include <math.h>
 #include <string.h>
-
-#define SPACES " \t\r\n"
 
 static void *field_of(const struct assignment *assignment) {
   return (char *)assignment->options + assignment->key->offset;
@@ -15,19 +15,10 @@ static const char *only_text(const struct assignment *assignment) {
   return assignment->setting->value_count == 1 ? assignment->setting->values[0].text : "";
 }
 
-static const char *skip_spaces(const char *text) {
-  return text + strspn(text, SPACES);
-}
-
-bool text_is(const char *text, const char *word) {
-  text = skip_spaces(text);
-  return strncasecmp(text, word, strlen(word)) == 0 && !*skip_spaces(text + strlen(word));
-}
-
 static bool text_to_real(const char *text, double least, double most, double *ret) {
   char *end;
   double number = strtod(text, &end);
-  if (end == text || *skip_spaces(end) || !(number >= least && number <= most))
+  if (end == text || *text_skip_spaces(end) || !(number >= least && number <= most))
     return false;
   *ret = number;
   return true;
@@ -50,10 +41,8 @@ int value_string(const struct assignment *assignment, size_t index, const char *
   const struct setting *setting = assignment->setting;
   if (index >= setting->value_count || !setting->values[index].is_string)
     return refuse(assignment, accepted);
-  const char *text = skip_spaces(setting->values[index].text);
-  size_t length = strlen(text);
-  while (length && strchr(SPACES, text[length - 1]))
-    length--;
+  size_t length;
+  const char *text = text_trim(setting->values[index].text, &length);
   *ret = strndup(text, length);
   return *ret ? 0 : -ENOMEM;
 }

@@ -18,5 +18,4 @@ int value_only_string(const struct assignment *assignment, const char *accepted,
 /* For a key that takes one whole number within its range. */
 int value_only_integer(const struct assignment *assignment, uint64_t *ret);
 
-bool text_is(const char *text, const char *word);
 bool text_to_integer(const char *text, double least, double most, uint64_t *ret);

@@ -40,7 +40,7 @@ int catalog_sampling_event(struct catalog *catalog, const char *name, int cpu,
 
 const struct cpu_id *catalog_cpu(const struct catalog *catalog);
 int catalog_pmu_count(const struct catalog *catalog);
-/* The unit of an online CPU's PMU, or -ENODEV. */
+/* The unit of an online CPU's PMU, or -ENODEV. A negative `cpu` takes the first. */
 int catalog_unit_of_cpu(const struct catalog *catalog, int cpu);
 /* NULL for a unit that this machine lacks. `without_slots` is as in struct model_host. */
 const struct event_source *catalog_source(const struct catalog *catalog, int unit,

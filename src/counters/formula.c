@@ -1,13 +1,14 @@
 #include "counters/formula.h"
 
+#include "counters/text.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
 
-/* A level of nesting can hold a first argument, a sum and a product while the next is worked out.
- */
+/* Each level can hold a first argument, a sum and a product while the next is worked out. */
 #define STACK_MAX (3 * (FORMULA_DEPTH_MAX + 1) + 1)
 
 enum operation { NUMBER, NAME, ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM };
@@ -35,8 +36,7 @@ static int expected(struct parser *parser, const char *what) {
 }
 
 static char peek(struct parser *parser) {
-  while (isspace((unsigned char)*parser->at))
-    parser->at++;
+  parser->at = text_skip_spaces(parser->at);
   return *parser->at;
 }
 

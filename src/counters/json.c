@@ -83,14 +83,9 @@ int json_read(const char *path, yajl_val *ret, struct problem *problem) {
   return json_parse(text, size, ret, problem);
 }
 
-bool json_key_is(const char *key, const char *wanted) {
-  char trimmed[32];
-  return text_copy_trimmed(trimmed, sizeof trimmed, key) && strcasecmp(trimmed, wanted) == 0;
-}
-
 yajl_val json_member(yajl_val object, const char *key) {
   for (size_t i = 0; YAJL_IS_OBJECT(object) && i < object->u.object.len; i++)
-    if (json_key_is(object->u.object.keys[i], key))
+    if (text_is(object->u.object.keys[i], key))
       return object->u.object.values[i];
   return NULL;
 }

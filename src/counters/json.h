@@ -13,9 +13,7 @@
 int json_parse(const char *text, size_t size, yajl_val *ret, struct problem *problem);
 int json_read(const char *path, yajl_val *ret, struct problem *problem);
 
-/* Letter case and spaces around a key do not matter. */
-bool json_key_is(const char *key, const char *wanted);
-/* NULL when `object` is no object or has no such member. */
+/* NULL when `object` is no object or has no such member. Keys are compared by text_is. */
 yajl_val json_member(yajl_val object, const char *key);
 /* A string, or a number as it was written; NULL for anything else. */
 const char *json_text(yajl_val value);

@@ -105,10 +105,10 @@ static int load_entries(struct loader *loader, const char *key, yajl_val object,
 }
 
 static entry_loader *find_section(const char *key) {
-  return json_key_is(key, "events")     ? load_event
-         : json_key_is(key, "formulas") ? load_formula
-         : json_key_is(key, "groups")   ? load_group
-                                        : NULL;
+  return text_is(key, "events")     ? load_event
+         : text_is(key, "formulas") ? load_formula
+         : text_is(key, "groups")   ? load_group
+                                    : NULL;
 }
 
 static int load_section(struct loader *loader, const char *key, yajl_val value) {
@@ -182,15 +182,15 @@ static int check_tables(const char *key, yajl_val list, struct problem *problem)
 static int check_member(struct loader *loader, const char *key, yajl_val value) {
   if (find_section(key))
     return load_section(loader, key, value);
-  if (json_key_is(key, "when"))
+  if (text_is(key, "when"))
     return load_entries(loader, key, value, load_conditional);
-  if (json_key_is(key, "extends"))
+  if (text_is(key, "extends"))
     return check_parent(value, loader->problem);
-  if (json_key_is(key, "name") || json_key_is(key, "cpus") || json_key_is(key, "pmus"))
+  if (text_is(key, "name") || text_is(key, "cpus") || text_is(key, "pmus"))
     return check_words(key, value, loader->problem);
-  if (json_key_is(key, "libpfm"))
+  if (text_is(key, "libpfm"))
     return check_tables(key, value, loader->problem);
-  if (json_key_is(key, "notes"))
+  if (text_is(key, "notes"))
     return 0;
   return problem_set(loader->problem, -EINVAL,
                      "unknown key \"%s\"; accepted: name, notes, extends, cpus, pmus, libpfm, "
@@ -217,7 +217,7 @@ static int load_plain_member(struct loader *loader, const char *key, yajl_val va
   char word[EVENT_NAME_MAX + 1];
   if (find_section(key))
     return load_section(loader, key, value);
-  if (!json_key_is(key, "libpfm"))
+  if (!text_is(key, "libpfm"))
     return 0;
   int error = 0;
   string_list_deinit(&loader->model->libpfm_pmus);
@@ -228,7 +228,7 @@ static int load_plain_member(struct loader *loader, const char *key, yajl_val va
 }
 
 static int load_when_member(struct loader *loader, const char *key, yajl_val value) {
-  return json_key_is(key, "when") ? load_entries(loader, key, value, load_conditional) : 0;
+  return text_is(key, "when") ? load_entries(loader, key, value, load_conditional) : 0;
 }
 
 /* Later definitions win: the parent's come first, then the plain ones, then those under "when". */

@@ -5,12 +5,29 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool text_copy_trimmed(char *ret, size_t size, const char *text) {
+const char *text_skip_spaces(const char *text) {
   while (isspace((unsigned char)*text))
     text++;
+  return text;
+}
+
+bool text_is(const char *text, const char *word) {
+  text = text_skip_spaces(text);
+  return strncasecmp(text, word, strlen(word)) == 0 && !*text_skip_spaces(text + strlen(word));
+}
+
+const char *text_trim(const char *text, size_t *ret_length) {
+  text = text_skip_spaces(text);
   size_t length = strlen(text);
   while (length > 0 && isspace((unsigned char)text[length - 1]))
     length--;
+  *ret_length = length;
+  return text;
+}
+
+bool text_copy_trimmed(char *ret, size_t size, const char *text) {
+  size_t length;
+  text = text_trim(text, &length);
   if (length >= size)
     return false;
   memcpy(ret, text, length);
