@@ -70,6 +70,7 @@ class Call:
     read_format: int
     precise_ip: int
     flags: frozenset[str]
+    attr: bytes
 
     @classmethod
     def parse(cls, line: str) -> "Call":
@@ -79,7 +80,7 @@ class Call:
         flags = frozenset(name for i, name in enumerate(ATTR_FLAGS) if bits >> i & 1) - {"-"}
         return cls(call, int(result), int(own), int(leader), KINDS[int(kind)], int(pid), int(cpu),
                    cgroup, type_, config, config1, period, sample_type, read_format, bits >> 15 & 3,
-                   flags)
+                   flags, bytes.fromhex(attr))
 
 
 def map_new_file(path: Path) -> mmap.mmap:
@@ -170,6 +171,13 @@ class Machine:
         names = ["cycles"] * self.watchdog + [*events] + ["branches"] * count
         self._tell(("held", cpu, *(self.model.cores[self.cpus[cpu].pmu].codes[n] for n in names))
                    for cpu in self._numbers(cpus) if self.model.cores)
+
+    def share_with(self, events: Sequence[Call]) -> None:
+        """Another program, from a Machine of its own, has these host-wide events open for good."""
+        assert all(event.pid == -1 and not event.cgroup for event in events)
+        self._tell(("rival", event.cpu, int(event.id == event.leader),
+                    *memoryview(event.attr).cast("Q"))
+                   for event in sorted(events, key=lambda event: (event.leader, event.id)))
 
     def lie(self) -> None:
         """A virtual PMU that opens and runs every event, but counts next to nothing."""

@@ -113,6 +113,23 @@ static void jump(char *rest) {
   counts_jump(pmu, code, number(&rest));
 }
 
+/* A host-wide event of another program: its CPU, whether it leads, and its attribute's words. */
+static void open_rival(char *rest) {
+  static int leader_fd;
+  int cpu = cpu_number(&rest);
+  bool leads = number(&rest);
+  struct perf_event_attr attr = {0};
+  for (size_t offset = 0; *rest && offset < sizeof attr; offset += sizeof(uint64_t))
+    memcpy((char *)&attr + offset, &(uint64_t){number(&rest)}, sizeof(uint64_t));
+  attr.size = sizeof attr;
+  attr.disabled = false;
+  int fd = event_open(&attr, -1, cpu, leads ? -1 : leader_fd, PERF_FLAG_FD_CLOEXEC);
+  if (fd < 0)
+    give_up("another program's event is refused");
+  if (leads)
+    leader_fd = fd;
+}
+
 static struct load parse_load(char *rest) {
   struct load load;
   load.kind = number(&rest);
@@ -156,6 +173,7 @@ static void obey(char *line) {
       {"alias", add_alias},   {"cpu", add_cpu},         {"online", set_online},
       {"held", set_held},     {"rule", add_rule},       {"jump", jump},
       {"queue", queue_load},  {"stream", start_stream}, {"streamed", stream_load},
+      {"rival", open_rival},
   };
   const char *name = strsep(&line, " ");
   for (size_t i = 0; line && i < LENGTH(commands); i++) {

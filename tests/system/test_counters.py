@@ -3,7 +3,9 @@ import errno
 import json
 import os
 import platform
+import subprocess
 import urllib.request
+from collections import Counter
 
 import pytest
 
@@ -15,6 +17,7 @@ from harness.pmu_sim import Machine
 from harness.processes import free_port
 
 CYCLES_PER_SECOND = 2.5e9
+TYPE_SOFTWARE = 1
 
 
 def health(signal, state):
@@ -94,7 +97,7 @@ def test_groups_scale_by_their_own_changing_times_from_near_2_to_the_62(collectd
     assert_no_spike(daemon, "unhalted_cycles", 4 * CYCLES_PER_SECOND)
 
 
-def test_a_starved_group_leaves_a_gap_and_shows_in_coverage(collectd, tmp_path):
+def test_one_free_counter_leaves_a_gap_and_shows_in_coverage(collectd, tmp_path):
     machine = Machine(tmp_path, "icx")
     daemon = count(collectd, machine)
     counted(daemon)
@@ -107,6 +110,35 @@ def test_a_starved_group_leaves_a_gap_and_shows_in_coverage(collectd, tmp_path):
     machine.hold_counters(0)
     assert daemon.wait_round(health("topdown", 1)).family("topdown") == near(DEFAULT_LEVEL_1, 0.5)
     assert_no_spike(daemon, "slots", 4 * 5 * CYCLES_PER_SECOND)
+
+
+@pytest.mark.parametrize("model", ["spr", "icx"])
+def test_perf_stat_counts_beside_the_defaults_and_both_agree(collectd, tmp_path, model):
+    (tmp_path / "perf").mkdir()
+    ours, theirs = Machine(tmp_path, model, cpus=1), Machine(tmp_path / "perf", model, cpus=1)
+    daemon = collectd("", interval=INTERVAL, **ours.options())
+    daemon.wait_round(lambda values: all(values.family("health").get(signal) == 1
+                                         for signal in ["topdown", "memloads", "stacks"]))
+    theirs.share_with([event for event in ours.open_events() if event.type != TYPE_SOFTWARE])
+    parts = {"fe-bound": "frontend_bound", "bad-spec": "bad_speculation",
+             "be-bound": "backend_bound", "retiring": "retiring"}
+    topdown = ",".join(f"cpu/topdown-{part}/" for part in parts)
+    stat = ["perf", "stat", "-x;", "-a", "-e", f"{{cycles,instructions}},{{cpu/slots/,{topdown}}}",
+            "sleep", "0.1"]
+    output = subprocess.run(theirs.command(stat, sanitized=False), capture_output=True, text=True,
+                            check=True, timeout=60).stderr
+    rows = [line.split(";") for line in output.splitlines() if line[:1].isdigit()]
+    assert len(rows) == 7, output
+    cycles, instructions, slots, *counts = (int(row[0]) for row in rows)
+    assert 0 < float(rows[2][4]) < 100, "there is one slots counter"
+
+    ours.share_with([call for call in theirs.calls("open") if call.result >= 0][-7:])
+    daemon.wait_round(lambda values: values.family("metric")["coverage_topdown"] < 1)
+    values = fresh(daemon)
+    assert values.family("health")["topdown"] == 1
+    assert values.family("metric")["ipc"] == near(instructions / cycles)
+    assert values.family("topdown") == near(
+        {name: 100 * part / slots for name, part in zip(parts.values(), counts)})
 
 
 def test_a_pmu_that_lies_is_withheld_with_a_reason(collectd, tmp_path):
@@ -287,6 +319,9 @@ def test_cgroup_scopes_count_level_1_and_ipc(collectd, cgroup, tmp_path):
     assert values.family("metric", starved)["coverage_topdown"] == 0
     codes = {event.config for event in machine.open_events() if event.cgroup and event.type == 4}
     assert codes == {0x3c, 0xc0, 0x400, 0x8000, 0x8100, 0x8200, 0x8300, 0x10ad}
+    # Each of a cgroup's events makes a context switch dearer; the manual gives these numbers.
+    by_scope = Counter(event.cgroup for event in machine.open_events() if event.cpu == 0)
+    assert sorted(by_scope.values()) == [9, 9, 9, 18 + 1], "one is the user's Event"
 
 
 def test_cgroup_scopes_stop_short_of_the_descriptor_limit(collectd, cgroup, tmp_path):
