@@ -6,6 +6,8 @@ libcore_la_SOURCES += \
 	src/monitor/companion.c \
 	src/monitor/companion.h \
 	src/monitor/diagnose.c \
+	src/monitor/gatherer.c \
+	src/monitor/gatherer.h \
 	src/monitor/memory.h \
 	src/monitor/monitor.c \
 	src/monitor/monitor.h \

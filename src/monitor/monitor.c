@@ -66,8 +66,9 @@ static int start(struct monitor *monitor) {
   survey_machine(monitor);
   if (options->cgroup_globs.count && !monitor->cgroups.count)
     log_message(LOG_LEVEL_NOTICE, "no cgroup matches Cgroup yet; looking again each interval");
-  error = companion_create(options, &monitor->target, monitor->catalog, &monitor->cpus,
-                           &monitor->cgroups, &monitor->companion);
+  struct orders orders = {.cpus = monitor->cpus, .cgroups = monitor->cgroups};
+  error =
+      companion_create(options, &monitor->target, monitor->catalog, &orders, &monitor->companion);
   /* Last, because counters for many cgroups can take every descriptor that is left. */
   if (error == 0)
     counters_read(monitor->counters, &monitor->cpus, &monitor->cgroups);
@@ -121,7 +122,7 @@ static void label(struct monitor *monitor, struct recording *recording, uint64_t
   gethostname(recording->host, sizeof recording->host - 1);
 }
 
-static void complete_health(struct monitor *monitor, struct companion_report *report,
+static void complete_health(struct monitor *monitor, struct gatherer_report *report,
                             const struct snapshot_status *snapshots, uint64_t now_ns) {
   struct health *health = &report->health;
   if (health->file_wait_seconds > FILE_STUCK_SECONDS) {
@@ -155,17 +156,17 @@ static void end_interval(struct monitor *monitor, uint64_t final_patience_ns,
   struct snapshot_status snapshots = {.hours_kept = NAN};
   if (monitor->snapshots)
     snapshot_writer_status(monitor->snapshots, &snapshots);
-  struct companion_request request = {
-      .cpus = &monitor->cpus,
-      .cgroups = &monitor->cgroups,
+  struct orders orders = {
+      .cpus = monitor->cpus,
+      .cgroups = monitor->cgroups,
       .cycles = {.ghz = counter_results_find(counters, COUNTER_METRIC, "ghz", 0),
                  .coverage = counter_results_find(counters, COUNTER_METRIC, "coverage_cycles", 1)},
       .other_cpu_ns = monitor->reading_cpu_ns + snapshots.cpu_ns,
       .final_patience_ns = final_patience_ns,
       .leave_tasks = final_patience_ns && !handler,
   };
-  struct companion_report report;
-  companion_end_interval(monitor->companion, &request, &report);
+  struct gatherer_report report;
+  companion_end_interval(monitor->companion, &orders, &report);
   if (report.recording) {
     label(monitor, report.recording, now_ns);
     recording_add_counters(report.recording, counters);
@@ -214,7 +215,7 @@ void monitor_destroy(struct monitor *monitor) {
   /* The last, partial interval belongs in the last snapshot. */
   if (monitor->companion && monitor->snapshots)
     monitor_finish(monitor, 100 * NS_PER_MS, NULL, NULL);
-  companion_destroy(monitor->companion);
+  companion_destroy(monitor->companion, 200 * NS_PER_MS);
   snapshot_writer_destroy(monitor->snapshots, SNAPSHOT_PATIENCE_NS);
   counters_destroy(monitor->counters);
   catalog_destroy(monitor->catalog);
