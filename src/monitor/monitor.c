@@ -16,6 +16,7 @@
 /* collectd reads straight after init, and twice in a row after a late read. Ratios would then rest
  * on a handful of counts, so a read that comes this soon, and sooner than usual, is passed over. */
 #define SHORT_INTERVAL_NS (200 * NS_PER_MS)
+#define LAST_NAMES_PATIENCE_NS (100 * NS_PER_MS)
 #define SNAPSHOT_PATIENCE_NS NS_PER_S
 /* A file job that takes this long is stuck, not slow. */
 #define FILE_STUCK_SECONDS 30
@@ -28,6 +29,7 @@ struct monitor {
   struct counters *counters;
   struct companion *companion;
   struct snapshot_writer *snapshots;
+  struct recording *unfiled; /* the counters of intervals that had no recording to go into */
   struct cpu_list cpus;
   struct cgroup_list cgroups;
   struct signal_log log;
@@ -53,7 +55,9 @@ static void diagnose_counters(const struct monitor *monitor, struct health *heal
 
 static int start(struct monitor *monitor) {
   const struct options *options = monitor->options;
-  int error = catalog_create(&options->counters, &monitor->catalog);
+  int error = recording_create(memory_for_recording(options), &monitor->unfiled);
+  if (error == 0)
+    error = catalog_create(&options->counters, &monitor->catalog);
   if (error == 0)
     error =
         counters_create(&options->counters, &monitor->target, monitor->catalog, &monitor->counters);
@@ -122,6 +126,16 @@ static void label(struct monitor *monitor, struct recording *recording, uint64_t
   gethostname(recording->host, sizeof recording->host - 1);
 }
 
+/* Without a recording they wait, as the interval's samples do, for the next one. */
+static void file_counters(struct monitor *monitor, struct counter_results counters,
+                          struct recording *recording) {
+  recording_add_counters(monitor->unfiled, counters);
+  if (!recording)
+    return;
+  recording_merge(recording, monitor->unfiled);
+  monitor->unfiled->counter_count = 0;
+}
+
 static void complete_health(struct monitor *monitor, struct gatherer_report *report,
                             const struct snapshot_status *snapshots, uint64_t now_ns) {
   struct health *health = &report->health;
@@ -167,10 +181,9 @@ static void end_interval(struct monitor *monitor, uint64_t final_patience_ns,
   };
   struct gatherer_report report;
   companion_end_interval(monitor->companion, &orders, &report);
-  if (report.recording) {
+  file_counters(monitor, counters, report.recording);
+  if (report.recording)
     label(monitor, report.recording, now_ns);
-    recording_add_counters(report.recording, counters);
-  }
   complete_health(monitor, &report, &snapshots, now_ns);
   if (!final_patience_ns) /* at the end, a target that has ended is no news */
     signal_log_update(&monitor->log, report.health.signals);
@@ -209,14 +222,24 @@ void monitor_flush(struct monitor *monitor) {
   pthread_mutex_unlock(&monitor->mutex);
 }
 
+/* The last, partial interval belongs in the last snapshot, even if only its counters are in. */
+static void hand_in_last_interval(struct monitor *monitor) {
+  monitor_finish(monitor, LAST_NAMES_PATIENCE_NS, NULL, NULL);
+  if (!monitor->unfiled->counter_count)
+    return;
+  label(monitor, monitor->unfiled, monitor->last_read_ns);
+  snapshot_writer_add(monitor->snapshots, monitor->unfiled);
+  monitor->unfiled = NULL;
+}
+
 void monitor_destroy(struct monitor *monitor) {
   if (!monitor)
     return;
-  /* The last, partial interval belongs in the last snapshot. */
   if (monitor->companion && monitor->snapshots)
-    monitor_finish(monitor, 100 * NS_PER_MS, NULL, NULL);
+    hand_in_last_interval(monitor);
   companion_destroy(monitor->companion, 200 * NS_PER_MS);
   snapshot_writer_destroy(monitor->snapshots, SNAPSHOT_PATIENCE_NS);
+  recording_destroy(monitor->unfiled);
   counters_destroy(monitor->counters);
   catalog_destroy(monitor->catalog);
   cgroup_list_deinit(&monitor->cgroups);

@@ -1,5 +1,6 @@
 """Failed calls, hung files, lost records, a stopped daemon and reused pids under real collectd."""
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 from harness import itt
 from harness.collectd import Collectd
 from harness.faults import Faults, describe, leaks, reported
+from harness.paths import CLI
 from harness.pmu_figures import DEFAULT_TOPDOWN, Load
 from harness.pmu_sim import Machine
 from harness.processes import cpu_seconds, wait_for
@@ -178,6 +180,20 @@ def test_a_thread_stuck_in_a_file_holds_up_nothing_else(tmp_path, cgroup, spawn,
         assert_true_values(values)
         # What a 2 s limit would catch, but not the delays of a loaded machine.
         assert daemon.stop() < 10
+
+
+def test_counters_reach_the_snapshot_when_samples_come_late(tmp_path, cgroup):
+    machine, faults = Machine(tmp_path / "machine", "spr", cpus=2), Faults(tmp_path)
+    with Collectd(tmp_path, f'Target "cgroup" "{cgroup.path}"', interval=0.25,
+                  **machine.options(**faults.options(tmp_path))) as daemon:
+        daemon.wait_round()
+        faults.hang("cpustall")
+        daemon.wait_round(lambda values: values.family("health")["read_ms"] >= 1000, "no answer")
+        faults.hang("")
+        cycles = daemon.wait_round().family("events")["unhalted_cycles"]
+    report = json.loads(subprocess.check_output([CLI, "report", tmp_path / "cpustall",
+                                                 "--format", "json"]))
+    assert report["counts"]["unhalted_cycles"] >= cycles
 
 
 def test_names_return_when_a_stuck_file_answers(tmp_path, cgroup, spawn):
