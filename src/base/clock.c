@@ -11,6 +11,11 @@ uint64_t clock_monotonic_ns(void) {
   return clock_read_ns(CLOCK_MONOTONIC);
 }
 
+uint64_t clock_ns_until(uint64_t deadline_ns) {
+  uint64_t now_ns = clock_monotonic_ns();
+  return deadline_ns > now_ns ? deadline_ns - now_ns : 0;
+}
+
 uint64_t clock_wall_ns(void) {
   return clock_read_ns(CLOCK_REALTIME);
 }

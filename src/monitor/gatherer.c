@@ -141,8 +141,8 @@ void gatherer_follow_orders(struct gatherer *gatherer) {
 
 /* Returns whether another thread has called. */
 static bool sleep_until_needed(struct gatherer *gatherer) {
-  uint64_t since_tick_ns = SMALLER(clock_monotonic_ns() - gatherer->last_tick_ns, TICK_NS);
-  int timeout_ms = (int)((TICK_NS - since_tick_ns + NS_PER_MS - 1) / NS_PER_MS);
+  uint64_t until_tick_ns = clock_ns_until(gatherer->last_tick_ns + TICK_NS);
+  int timeout_ms = (int)((until_tick_ns + NS_PER_MS - 1) / NS_PER_MS);
   if (gatherer->tasks)
     timeout_ms = SMALLER(timeout_ms, TASKS_JOIN_WITHIN_MS);
   struct epoll_event events[64];

@@ -16,8 +16,11 @@
 /* collectd reads straight after init, and twice in a row after a late read. Ratios would then rest
  * on a handful of counts, so a read that comes this soon, and sooner than usual, is passed over. */
 #define SHORT_INTERVAL_NS (200 * NS_PER_MS)
+/* All the waits of a shutdown share this, which leaves a quarter of its 2 s for the work. */
+#define SHUTDOWN_PATIENCE_NS (1500 * NS_PER_MS)
+/* Of that, what the file thread may take: to name the last samples, and then to end. */
 #define LAST_NAMES_PATIENCE_NS (100 * NS_PER_MS)
-#define SNAPSHOT_PATIENCE_NS NS_PER_S
+#define FILE_THREAD_PATIENCE_NS (200 * NS_PER_MS)
 /* A file job that takes this long is stuck, not slow. */
 #define FILE_STUCK_SECONDS 30
 
@@ -235,10 +238,13 @@ static void hand_in_last_interval(struct monitor *monitor) {
 void monitor_destroy(struct monitor *monitor) {
   if (!monitor)
     return;
+  uint64_t deadline_ns = clock_monotonic_ns() + SHUTDOWN_PATIENCE_NS;
   if (monitor->companion && monitor->snapshots)
     hand_in_last_interval(monitor);
-  companion_destroy(monitor->companion, 200 * NS_PER_MS);
-  snapshot_writer_destroy(monitor->snapshots, SNAPSHOT_PATIENCE_NS);
+  /* First, so that closing a large host's events cannot use up the last snapshot's time. */
+  snapshot_writer_destroy(monitor->snapshots, clock_ns_until(deadline_ns));
+  uint64_t left_ns = clock_ns_until(deadline_ns);
+  companion_destroy(monitor->companion, SMALLER(left_ns, FILE_THREAD_PATIENCE_NS));
   recording_destroy(monitor->unfiled);
   counters_destroy(monitor->counters);
   catalog_destroy(monitor->catalog);

@@ -10,7 +10,7 @@ struct monitor;
 /* Measuring has begun when this returns. It fails only for want of memory or of a thread: what
  * cannot be measured is logged and shows in health. `options` outlives the monitor. */
 int monitor_create(const struct options *options, struct monitor **ret);
-/* Takes under 2 s even when a file is stuck. Accepts NULL. */
+/* Waits 1.5 s in all, however many files are stuck. Accepts NULL. */
 void monitor_destroy(struct monitor *monitor);
 
 typedef void interval_handler(const struct interval *interval, void *context);

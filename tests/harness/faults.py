@@ -52,9 +52,9 @@ class Faults:
                 "env": env | {"ASAN_OPTIONS": LEAK_OPTIONS,
                               "LSAN_OPTIONS": f"{LEAK_OPTIONS}:exitcode=0"}}
 
-    def hang(self, thread: str) -> None:
-        """That thread's system calls do not return until this is called with another name."""
-        self._shared[8:24] = thread.encode().ljust(16, b"\0")
+    def hang(self, threads: str) -> None:
+        """System calls of the threads that match this glob do not return while they match."""
+        self._shared[8:24] = threads.encode().ljust(16, b"\0")
 
     def make_leaky(self) -> None:
         self._shared[24] = 1
@@ -63,6 +63,14 @@ class Faults:
 def reported(daemon: Collectd) -> list[list[str]]:
     path = daemon.directory / "faults.txt"
     return [line.split() for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+
+
+def stop_and_time(daemon: Collectd) -> float:
+    """How long the plugin held collectd's shutdown, less the wait for a CPU on a busy machine."""
+    daemon.stop()
+    [seconds] = [float(line[1]) for line in reported(daemon) if line[0] == "shutdown"]
+    print(f"shutdown took {seconds:.3f} s")
+    return seconds
 
 
 def leaks(daemon: Collectd) -> list[str]:

@@ -11,12 +11,13 @@ import pytest
 
 from harness import itt
 from harness.collectd import Collectd
-from harness.faults import Faults, describe, leaks, reported
+from harness.faults import Faults, describe, leaks, reported, stop_and_time
 from harness.paths import CLI
 from harness.pmu_figures import DEFAULT_TOPDOWN, Load
 from harness.pmu_sim import Machine
 from harness.processes import cpu_seconds, wait_for
 from harness.programs import compile_program, sample_workload
+from harness.scenes import library, scenes_program
 
 # Longer runs, by hand: more callers tell two calls apart, and the daemon stays stopped longer.
 FAULT_DEPTH = int(os.environ.get("CPUSTALL_FAULT_DEPTH", 2))
@@ -165,21 +166,32 @@ def faults_by_path(tmp_path_factory):
 
 @pytest.mark.sanitized
 @pytest.mark.threads
-@pytest.mark.parametrize("thread", ["cpustall-files", "cpustall-disk"])
-def test_a_thread_stuck_in_a_file_holds_up_nothing_else(tmp_path, cgroup, spawn, thread):
+@pytest.mark.parametrize("threads, count",
+                         [("cpustall-files", 1), ("cpustall-disk", 1), ("cpustall-*", 2)])
+def test_a_thread_stuck_in_a_file_holds_up_nothing_else(tmp_path, cgroup, spawn, threads, count):
     machine, faults = loaded_machine(tmp_path / "machine"), Faults(tmp_path)
-    faults.hang(thread)
+    faults.hang(threads)
     spawn(cgroup.wrap(machine.confine([compile_program("metronome.c")])))
     with Collectd(tmp_path, f'Target "cgroup" "{cgroup.path}"', interval=0.25,
                   **machine.options(**faults.options(tmp_path))) as daemon:
-        daemon.wait_until(lambda: ["stuck", thread] in reported(daemon), "the thread to hang")
+        daemon.wait_until(lambda: sum(line[0] == "stuck" for line in reported(daemon)) == count,
+                          "the hang")
         values = daemon.wait_round(
             lambda values: values.family("health").get("file_wait_seconds", 0) > 1 and
             values.family("topdown") and values.family("memload", "all-all", "latency"),
             "counters and latency beside a long wait for a file")
         assert_true_values(values)
-        # What a 2 s limit would catch, but not the delays of a loaded machine.
-        assert daemon.stop() < 10
+        assert stop_and_time(daemon) < 2
+
+
+def test_shutdown_is_prompt_in_a_storm_of_dlopen_and_malloc(tmp_path, cgroup, spawn):
+    storm = spawn(cgroup.wrap(["env", "STACK_SCENES_BURN_MS=600000", scenes_program(), "storm",
+                               library("first"), library("second")]))
+    with Collectd(tmp_path, f'Target "cgroup" "{cgroup.path}"\n<Stacks>\nFrequency 999\n</Stacks>',
+                  interval=0.25, **Faults(tmp_path).options(tmp_path)) as daemon:
+        daemon.wait_round(lambda values: samples_in(values) > 10, "samples of the storm")
+        assert stop_and_time(daemon) < 2
+    assert storm.poll() is None
 
 
 def test_counters_reach_the_snapshot_when_samples_come_late(tmp_path, cgroup):

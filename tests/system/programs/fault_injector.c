@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <execinfo.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <limits.h>
 #include <link.h>
@@ -18,6 +19,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <time.h>
 #include <unistd.h>
 
 #define PATHS_MAX 65536
@@ -26,8 +28,8 @@
 /* Shared with the test, and between all of its daemons. */
 static struct {
   _Atomic uint64_t depth; /* how many callers tell two calls apart; 0 fails nothing */
-  char stuck_thread[16];
-  uint64_t leaky; /* makes the plugin release nothing, to prove that leaks are seen */
+  char stuck_threads[16]; /* a glob */
+  uint64_t leaky;         /* makes the plugin release nothing, to prove that leaks are seen */
   _Atomic uint64_t failed_paths[PATHS_MAX];
 } * shared;
 
@@ -58,9 +60,9 @@ static bool claim(uint64_t path) {
 
 static void hang_if_told(void) {
   char name[16];
-  if (!shared->stuck_thread[0] || prctl(PR_GET_NAME, name) < 0)
+  if (!shared->stuck_threads[0] || prctl(PR_GET_NAME, name) < 0)
     return;
-  for (bool told = false; strcmp(name, shared->stuck_thread) == 0; told = true) {
+  for (bool told = false; fnmatch(shared->stuck_threads, name, 0) == 0; told = true) {
     if (!told)
       report("stuck %s\n", name);
     usleep(20000);
@@ -172,6 +174,31 @@ static long rearm(void) {
   return real_cdtime(0);
 }
 
+/* A clock that stands still while this thread is ready to run and others have the CPUs. */
+static double unhindered_seconds(void) {
+  char text[96] = "";
+  int fd = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
+  const char *queued_ns = read(fd, text, sizeof text - 1) > 0 ? strchr(text, ' ') : NULL;
+  close(fd);
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + ((double)now.tv_nsec - strtod(queued_ns ?: "", NULL)) / 1e9;
+}
+
+static int (*plugin_shutdown)(void);
+static int time_shutdown(void) {
+  double started = unhindered_seconds();
+  int result = plugin_shutdown();
+  report("shutdown %f\n", unhindered_seconds() - started);
+  return result;
+}
+
+static any_function *real_register_shutdown;
+static long register_shutdown(long name, int (*callback)(void)) {
+  plugin_shutdown = callback;
+  return real_register_shutdown(name, time_shutdown);
+}
+
 static void *replacement_for(const char *name, void *original) {
 #define FIND(function, error, failure)                                                             \
   if (strcmp(name, #function) == 0) {                                                              \
@@ -184,6 +211,10 @@ static void *replacement_for(const char *name, void *original) {
   if (strcmp(name, "cdtime") == 0) {
     real_cdtime = original;
     return rearm;
+  }
+  if (strcmp(name, "plugin_register_shutdown") == 0) {
+    real_register_shutdown = original;
+    return register_shutdown;
   }
   static const struct {
     const char *name;

@@ -82,7 +82,7 @@ static DISTINCT void storm(void) {
   sigset_t signals;
   sigfillset(&signals);
   sigprocmask(SIG_BLOCK, &signals, NULL);
-  burn_ms = 300;
+  burn_ms *= 5;
   FOR_A_WHILE call_library(arguments[2 + sink % 2], allocate);
   if (sigpending(&signals) != 0 || !sigisemptyset(&signals))
     abort();
