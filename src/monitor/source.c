@@ -211,8 +211,7 @@ static int open_on_cpus(struct source *source, const struct source_setting *sett
                   source->sampler.attr.exclude_kernel ? ", user mode only" : "");
   if (error == 0 && source->kind != SOURCE_LOADS && !setting->target->own &&
       !has_capability(CAP_SYS_PTRACE))
-    diagnosis_set_remedy(diagnosis,
-                         "grant CAP_SYS_PTRACE, or other users' code will have no names");
+    diagnosis_set_remedy(diagnosis, "grant CAP_SYS_PTRACE, or other users' code may get no names");
   return error;
 }
 

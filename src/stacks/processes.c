@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/drops.h"
-#include "base/log.h"
+#include "base/util.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -288,21 +288,10 @@ static void adopt_survey(const struct survey_job *job) {
   process->space = space;
 }
 
-static void note_refusal(struct processes *processes, uint32_t pid) {
-  drops_add(DROP_UNREADABLE_FILES, 1);
-  if (!processes->told_of_refusal)
-    log_message(LOG_LEVEL_WARNING,
-                "stacks: may not read /proc/%u/maps, so other users' programs that were already "
-                "running get no function names; grant CAP_SYS_PTRACE",
-                pid);
-  processes->told_of_refusal = true;
-}
-
 static void deliver_survey(struct file_job *base) {
   struct survey_job *job = (struct survey_job *)base;
   struct process *process = job->process;
-  if (job->survey.forbidden)
-    note_refusal(job->processes, job->pid);
+  drops_add(DROP_UNREADABLE_FILES, job->survey.forbidden);
   /* After an exec, or once the pid is another's, /proc describes a different program. */
   if (!process->replaced && job->survey.count)
     adopt_survey(job);

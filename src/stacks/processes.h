@@ -33,7 +33,6 @@ struct process {
 struct processes {
   struct address_spaces spaces;
   bool own_processes;
-  bool told_of_refusal;
   size_t max_bytes;
   struct table by_pid;
   LIST_HEAD(, process) surveyed; /* held for their jobs */

@@ -1,6 +1,7 @@
 """What is sampled, by which event and how often; and what still works when little is allowed."""
 import errno
 import os
+import subprocess
 import sys
 
 import pytest
@@ -72,6 +73,41 @@ def test_when_every_event_is_refused_collectd_goes_on_and_recovers(collectd, tmp
 
     machine.refuse(0)
     daemon.wait_round(lambda later: all(later.family("health")[signal] for signal in signals))
+
+
+def test_a_cgroup_without_the_perf_event_controller_is_explained(collectd, cgroup, tmp_path):
+    machine = Machine(tmp_path, "spr")
+    machine.refuse(errno.ENOENT)
+    daemon = collectd(f'Target "cgroup" "{cgroup.path}"', interval=0.25, **machine.options())
+    health = daemon.wait_round().family("health")
+    assert [health[signal] for signal in ("counters", "topdown", "memloads", "stacks")] == [0] * 4
+    [complaint] = daemon.messages("not working")
+    assert "perf_event controller" in complaint and "cgroup_no_v1=perf_event" in complaint
+
+
+def without(capability):
+    return ["setpriv", f"--bounding-set=-{capability}", f"--inh-caps=-{capability}"]
+
+
+def test_without_cap_sys_ptrace_one_line_says_what_it_costs(collectd, spawn):
+    plugin = f'Target "pid" {spawn([sample_workload()]).pid}\n' + FAST.format("")
+    daemons = [collectd(plugin, interval=0.25, wrapper=wrapper)
+               for wrapper in ([], without("sys_ptrace"))]
+    for daemon in daemons:
+        daemon.wait_until(lambda: total(daemon, "samples") > 50, "samples")
+    assert [len(daemon.messages("CAP_SYS_PTRACE")) for daemon in daemons] == [0, 1]
+
+
+def test_without_cap_syslog_one_line_says_why_kernel_names_are_missing(collectd, spawn):
+    if int(subprocess.check_output([*without("syslog"), "grep", "-m1", " _stext$",
+                                    "/proc/kallsyms"]).split()[0], 16):
+        pytest.skip("this kernel shows its addresses to everyone")
+    reader = spawn(["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M"])
+    daemon = collectd(f'Target "pid" {reader.pid}\n' + FAST.format(""), interval=0.25,
+                      wrapper=without("syslog"))
+    for _ in range(3):
+        daemon.wait_round(lambda interval: share(interval, "_kernel_") > 50, "unnamed frames")
+    assert len(daemon.messages("grant CAP_SYSLOG")) == 1
 
 
 def test_the_probe_measures_memory_under_its_own_name(collectd, spawn):
