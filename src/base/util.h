@@ -2,7 +2,9 @@
 #pragma once
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
@@ -15,6 +17,10 @@
 /* The error of the call that just failed, in a form that analysers can see is negative. */
 static inline int negative_errno(void) {
   return errno > 0 ? -errno : -EIO;
+}
+
+static inline bool starts_with(const char *text, const char *prefix) {
+  return !strncmp(text, prefix, strlen(prefix));
 }
 
 /* Release a variable when it leaves scope. To hand it on, set it to NULL or -1. */

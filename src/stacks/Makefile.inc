@@ -11,6 +11,8 @@ libcore_la_SOURCES += \
 	src/stacks/elf_file.h \
 	src/stacks/elf_symbols.c \
 	src/stacks/elf_symbols.h \
+	src/stacks/file_job.c \
+	src/stacks/file_job.h \
 	src/stacks/frame_screen.c \
 	src/stacks/frame_screen.h \
 	src/stacks/image.c \
@@ -25,6 +27,8 @@ libcore_la_SOURCES += \
 	src/stacks/processes.h \
 	src/stacks/profile.c \
 	src/stacks/profile.h \
+	src/stacks/refresh.c \
+	src/stacks/refresh.h \
 	src/stacks/rule.c \
 	src/stacks/rule.h \
 	src/stacks/stacks.c \

@@ -4,6 +4,7 @@
 #include "base/drops.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "stacks/file_job.h"
 
 #include <errno.h>
 #include <string.h>
@@ -43,18 +44,6 @@ struct load_job {
   struct loaded *loaded;
   char path[];
 };
-
-int file_job_start(struct file_job *job, struct worker *worker) {
-  if (!worker) {
-    job->job.run(&job->job);
-    job->deliver(job);
-    return 0;
-  }
-  int error = worker_submit(worker, &job->job);
-  if (error < 0)
-    job->job.destroy(&job->job);
-  return error;
-}
 
 void binaries_init(struct binaries *binaries, struct worker *worker, bool recorded,
                    size_t max_bytes) {

@@ -6,7 +6,6 @@
 #include "base/worker.h"
 #include "stacks/object.h"
 
-#include <string.h>
 #include <sys/queue.h>
 
 struct loaded;
@@ -35,19 +34,6 @@ struct binaries {
   struct table by_key;
   TAILQ_HEAD(, loaded) by_use;
 };
-
-static inline bool starts_with(const char *text, const char *prefix) {
-  return !strncmp(text, prefix, strlen(prefix));
-}
-
-/* A job that knows how to hand its result over, which ends it. */
-struct file_job {
-  struct job job;
-  void (*deliver)(struct file_job *job);
-};
-
-/* Runs and delivers it at once if there is no worker. A job that is refused is destroyed. */
-int file_job_start(struct file_job *job, struct worker *worker);
 
 void binaries_init(struct binaries *binaries, struct worker *worker, bool recorded,
                    size_t max_bytes);

@@ -67,7 +67,7 @@ static int add_kernel_line(char *line, void *context) {
   if (!strcmp(name, "_etext"))
     listing->text.end = address;
   /* Half of the list only marks the padding before each function. */
-  if (!strncmp(name, "__pfx_", 6) || !strncmp(name, "__cfi_", 6) || name[0] == '$')
+  if (starts_with(name, "__pfx_") || starts_with(name, "__cfi_") || name[0] == '$')
     return 0;
   return symbols_add(listing->symbols, address, 0, name, strcspn(name, "\t"));
 }

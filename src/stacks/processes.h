@@ -1,5 +1,4 @@
-/* The processes that samples may come from, kept up to date by records. One that was there before
- * the records began, or whose records were lost, is surveyed when it is next sampled. */
+/* The processes that samples may come from, kept up to date by records. */
 #pragma once
 
 #include "stacks/address_space.h"
@@ -52,6 +51,9 @@ size_t processes_bytes(const struct processes *processes);
 
 void processes_note(struct processes *processes, const struct record *record);
 void processes_note_gap(struct processes *processes);
+/* A mapping that does not fit is counted as a drop. */
+void processes_add_mapping(struct processes *processes, struct address_space **space,
+                           const struct mapping_record *record);
 
 /* The process behind a sample, or NULL when there is no room for it. Hold it to keep it past the
  * next call. */
@@ -59,10 +61,6 @@ struct process *processes_get(struct processes *processes, uint32_t pid);
 struct process *process_hold(struct process *process);
 void process_release(struct processes *processes, struct process *process);
 
-/* Starts a survey if one is due, and returns -EAGAIN until it is in. `in_doubt` says that the
- * process has run code outside every mapping that we know. */
-int process_refresh(struct processes *processes, struct process *process, uint32_t tid,
-                    bool in_doubt);
 const struct owner *process_owner(struct processes *processes, struct process *process);
 /* NULL without memory. */
 struct binary *process_jit(struct processes *processes, struct process *process);

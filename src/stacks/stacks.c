@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/drops.h"
+#include "stacks/file_job.h"
+#include "stacks/refresh.h"
 #include "stacks/trace.h"
 
 #include <errno.h>

@@ -3,6 +3,7 @@
 #include "base/drops.h"
 #include "base/hash.h"
 #include "stacks/address_space.h"
+#include "stacks/file_job.h"
 #include "stacks/stacks.h"
 #include "stacks/survey.h"
 #include "unit.h"

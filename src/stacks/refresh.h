@@ -1,0 +1,10 @@
+/* Has a process surveyed when the records have not told us all of its mappings: it was there
+ * before they began, or some were lost. */
+#pragma once
+
+#include "stacks/processes.h"
+
+/* Starts a survey if one is due, and returns -EAGAIN until it is in. `in_doubt` says that the
+ * process has run code outside every mapping that we know. */
+int process_refresh(struct processes *processes, struct process *process, uint32_t tid,
+                    bool in_doubt);
