@@ -14,6 +14,8 @@ libcore_la_SOURCES += \
 	src/base/hash.h \
 	src/base/intern.c \
 	src/base/intern.h \
+	src/base/lines.c \
+	src/base/lines.h \
 	src/base/log.c \
 	src/base/log.h \
 	src/base/problem.c \

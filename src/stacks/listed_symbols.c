@@ -1,6 +1,7 @@
 #include "stacks/listed_symbols.h"
 
 #include "base/file.h"
+#include "base/lines.h"
 #include "stacks/elf_file.h"
 
 #include <errno.h>
@@ -9,33 +10,6 @@
 
 #define KERNEL_PAGE_SIZE 4096
 #define KERNEL_FUNCTION_MAX_BYTES (256 * KIB)
-
-typedef int line_handler(char *line, void *context);
-
-/* Shows each whole line of the next `size` bytes, less any that is longer than the buffer. */
-static int read_lines(int fd, uint64_t size, bool skip_first, line_handler *handle, void *context) {
-  char buffer[32 * KIB];
-  size_t held = 0;
-  for (bool skipping = skip_first; size;) {
-    ssize_t count =
-        TEMP_FAILURE_RETRY(read(fd, buffer + held, SMALLER(size, sizeof buffer - held)));
-    if (count <= 0)
-      return count < 0 ? -errno : 0;
-    size -= (uint64_t)count;
-    char *line = buffer, *end = buffer + held + count;
-    for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
-      *newline = '\0';
-      int error = skipping ? 0 : handle(line, context);
-      if (error < 0)
-        return error;
-      skipping = false;
-    }
-    held = (size_t)(end - line) % sizeof buffer;
-    skipping |= line + held != end;
-    memmove(buffer, line, held);
-  }
-  return 0;
-}
 
 /* Steps over a hexadecimal number, with or without "0x", and the spaces after it. */
 static bool take_hex(char **at, uint64_t *ret) {
@@ -89,7 +63,7 @@ int kernel_symbols_load(const char *path, struct symbols *symbols, struct kernel
   if (fd < 0)
     return -errno;
   struct kernel_listing listing = {.symbols = symbols};
-  int error = read_lines(fd, UINT64_MAX, false, add_kernel_line, &listing);
+  int error = lines_read(fd, UINT64_MAX, false, add_kernel_line, &listing);
   symbols_seal(symbols, SYMBOLS_KEEP_PLAINEST);
   infer_sizes(symbols);
   *ret = listing.text;
@@ -128,7 +102,7 @@ int jit_symbols_load(int fd, uint64_t size, struct symbols *symbols) {
   uint64_t taken = SMALLER(size, symbols->max_bytes / 2);
   if (lseek(fd, (off_t)(size - taken), SEEK_SET) < 0)
     return -errno;
-  int error = read_lines(fd, taken, taken < size, add_jit_line, symbols);
+  int error = lines_read(fd, taken, taken < size, add_jit_line, symbols);
   symbols_seal(symbols, SYMBOLS_KEEP_LATEST);
   return taken < size ? -EFBIG : error;
 }

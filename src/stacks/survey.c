@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/file.h"
+#include "base/lines.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -67,7 +68,7 @@ static void read_name(uint32_t pid, char ret[PROCESS_NAME_SIZE]) {
 }
 
 /* "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH", as in proc(5). */
-static bool parse_mapping(char *line, struct mapping_record *ret) {
+static bool parse_mapping(const char *line, struct mapping_record *ret) {
   const char *permissions = strchr(line, ' ');
   uint64_t end;
   int path_at = 0;
@@ -76,38 +77,43 @@ static bool parse_mapping(char *line, struct mapping_record *ret) {
              &end, &ret->file_offset, &ret->file.major, &ret->file.minor, &ret->file.inode,
              &path_at) != 6)
     return false;
-  line[strcspn(line, "\n")] = '\0';
   ret->length = end - ret->start;
   ret->path = line + path_at;
   ret->executable = true;
   return true;
 }
 
+struct listing {
+  struct survey *survey;
+  uint32_t pid;
+  size_t max_mappings, path_bytes;
+};
+
+static int add_line(char *line, void *context) {
+  struct listing *listing = context;
+  struct survey *survey = listing->survey;
+  struct mapping_record mapping = {.pid = listing->pid};
+  if (!parse_mapping(line, &mapping))
+    return 0;
+  listing->path_bytes += strlen(mapping.path);
+  if (survey->count < listing->max_mappings && listing->path_bytes < PATHS_MAX_BYTES &&
+      array_reserve(&survey->mappings, &survey->capacity, survey->count + 1, sizeof mapping) == 0 &&
+      (mapping.path = strdup(mapping.path)))
+    survey->mappings[survey->count++] = mapping;
+  else
+    survey->left_out++;
+  return 0;
+}
+
 static void read_mappings(uint32_t pid, size_t max_mappings, struct survey *survey) {
-  char path[64], line[PATH_MAX + 256];
+  char path[64];
   snprintf(path, sizeof path, "/proc/%u/maps", pid);
-  FILE *maps = fopen(path, "re");
-  if (!maps) {
+  CLEANUP_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0)
     survey->forbidden = errno == EACCES;
-    return;
-  }
-  size_t path_bytes = 0;
-  /* A path longer than the buffer must not pass for a line of its own. */
-  for (bool at_start = true, whole; fgets(line, sizeof line, maps); at_start = whole) {
-    struct mapping_record mapping = {.pid = pid};
-    whole = strchr(line, '\n');
-    if (!at_start || !parse_mapping(line, &mapping))
-      continue;
-    path_bytes += strlen(mapping.path);
-    if (survey->count < max_mappings && path_bytes < PATHS_MAX_BYTES &&
-        array_reserve(&survey->mappings, &survey->capacity, survey->count + 1, sizeof mapping) ==
-            0 &&
-        (mapping.path = strdup(mapping.path)))
-      survey->mappings[survey->count++] = mapping;
-    else
-      survey->left_out++;
-  }
-  fclose(maps);
+  else
+    lines_read(fd, UINT64_MAX, false, add_line,
+               &(struct listing){.survey = survey, .pid = pid, .max_mappings = max_mappings});
 }
 
 void survey_take(uint32_t pid, uint32_t tid, size_t max_mappings, struct survey *ret) {
