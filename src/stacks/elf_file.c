@@ -4,7 +4,11 @@
 #include "base/util.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 
 #define SEGMENTS_MAX 256
 #define SECTIONS_MAX 8192
@@ -99,13 +103,34 @@ static int adopt(struct elf_file *file, Elf *elf, int fd, void *bytes) {
   return error;
 }
 
+/* libelf reads the header for itself, by when the file's owner may have swapped it for one with
+ * billions of sections. So it begins on a stand-in that has the checked header and the same size,
+ * whose descriptor then becomes the file's. Replaces `*fd` by that descriptor. */
+static Elf *begin_with_header(int *fd, const void *header, size_t size) {
+  struct stat status;
+  struct rlimit limit;
+  if (fstat(*fd, &status) < 0 || getrlimit(RLIMIT_FSIZE, &limit) < 0)
+    return NULL;
+  if (limit.rlim_cur < (rlim_t)status.st_size) /* a stand-in would raise SIGXFSZ */
+    return elf_begin(*fd, ELF_C_READ, NULL);
+  CLEANUP_CLOSE int real = *fd;
+  *fd = memfd_create("elf", MFD_CLOEXEC);
+  if (*fd < 0 || ftruncate(*fd, status.st_size) < 0 || write(*fd, header, size) != (ssize_t)size)
+    return NULL;
+  Elf *elf = elf_begin(*fd, ELF_C_READ, NULL);
+  if (dup3(real, *fd, O_CLOEXEC) >= 0)
+    return elf;
+  elf_end(elf);
+  return NULL;
+}
+
 int elf_file_open(struct elf_file *file, int fd) {
   if (fd < 0)
     return fd;
   uint8_t start[sizeof(Elf64_Ehdr)];
-  ssize_t size = pread(fd, start, sizeof start, 0);
-  bool modest = size > 0 && is_modest(start, (size_t)size);
-  return adopt(file, modest ? elf_begin(fd, ELF_C_READ, NULL) : NULL, fd, NULL);
+  bool modest = pread(fd, start, sizeof start, 0) == sizeof start && is_modest(start, sizeof start);
+  Elf *elf = modest ? begin_with_header(&fd, start, sizeof start) : NULL;
+  return adopt(file, elf, fd, NULL);
 }
 
 int elf_file_open_memory(struct elf_file *file, void *bytes, size_t size) {

@@ -1,9 +1,12 @@
 #include "base/util.h"
 #include "stacks/demangle.h"
+#include "stacks/elf_file.h"
 #include "stacks/listed_symbols.h"
 #include "unit.h"
 
 #include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -149,9 +152,50 @@ UNIT_TEST(names_built_to_take_forever_do_not) {
   assert_memory_equal(name, "_R", 2);
 }
 
+static atomic_bool flickering;
+
+/* Without a count in the file's header, libelf takes one of any size from the first section's. */
+static void *flicker(void *header) {
+  while (flickering)
+    ((volatile Elf64_Ehdr *)header)->e_shnum ^= 1;
+  return NULL;
+}
+
+UNIT_TEST(a_header_that_changes_while_it_is_read_cannot_claim_more_sections) {
+  struct {
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[10000];
+  } * elf;
+  CLEANUP_CLOSE int fd = memfd_create("elf", 0);
+  assert_int_equal(ftruncate(fd, sizeof *elf), 0);
+  elf = mmap(NULL, sizeof *elf, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  elf->header = (Elf64_Ehdr){
+      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+      .e_shoff = sizeof elf->header,
+      .e_shnum = 1};
+  elf->sections[0].sh_size = ARRAY_LENGTH(elf->sections);
+  pthread_t thread;
+  flickering = true;
+  assert_int_equal(pthread_create(&thread, NULL, flicker, elf), 0);
+  size_t most = 0;
+  for (int opened = 0; opened < 2000 && most <= 1;) {
+    CLEANUP_ELF_FILE struct elf_file file = {0};
+    size_t count;
+    if (elf_file_open(&file, dup(fd)) == 0 && elf_getshdrnum(file.elf, &count) == 0) {
+      most = LARGER(most, count);
+      opened++;
+    }
+  }
+  flickering = false;
+  pthread_join(thread, NULL);
+  munmap(elf, sizeof *elf);
+  assert_int_equal(most, 1);
+}
+
 UNIT_MAIN(cmocka_unit_test(the_plainest_alias_wins_and_no_neighbour_does),
           cmocka_unit_test(a_perf_map_gives_the_newest_name_of_each_address),
           cmocka_unit_test(a_long_perf_map_keeps_its_end_and_skips_an_endless_line),
           cmocka_unit_test(kernel_functions_reach_to_the_next_unless_it_is_far),
           cmocka_unit_test(names_are_demangled_or_left_alone),
-          cmocka_unit_test(names_built_to_take_forever_do_not))
+          cmocka_unit_test(names_built_to_take_forever_do_not),
+          cmocka_unit_test(a_header_that_changes_while_it_is_read_cannot_claim_more_sections))

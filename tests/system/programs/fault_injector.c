@@ -115,7 +115,8 @@ static bool should_fail(const char *function) {
   X(bind, ENOMEM, -1) X(listen, ENOMEM, -1) X(connect, ENOMEM, -1) X(accept4, EMFILE, -1) \
   X(recv, ENOMEM, -1) X(recvmsg, ENOMEM, -1) X(getsockopt, ENOMEM, -1) X(setsockopt, ENOMEM, -1) \
   X(getrandom, EAGAIN, -1) X(setrlimit, EPERM, -1) X(sched_getaffinity, EINVAL, -1) \
-  X(sched_setaffinity, EINVAL, -1)
+  X(sched_setaffinity, EINVAL, -1) X(memfd_create, EMFILE, -1) X(ftruncate, ENOMEM, -1) \
+  X(dup3, EINTR, -1)
 // clang-format on
 
 /* Both ABIs pass spare arguments harmlessly, so one signature serves all. */
