@@ -249,7 +249,8 @@ static bool is_due(const struct binaries *binaries, const struct binary_use *use
          binaries->now_ns >= loaded->next_load_ns;
 }
 
-int binaries_open(struct binaries *binaries, const struct binary_use *use, struct object **ret) {
+static int open_for_owner(struct binaries *binaries, const struct binary_use *use,
+                          struct object **ret) {
   bool shared = use->binary->kind == IMAGE_VDSO || use->binary->kind == IMAGE_KERNEL;
   struct loaded *loaded = find_or_add(binaries, use->binary, shared ? 0 : use->owner->uid);
   *ret = loaded ? &loaded->object : NULL;
@@ -264,6 +265,15 @@ int binaries_open(struct binaries *binaries, const struct binary_use *use, struc
     return 0;
   int error = loaded->loading ? 0 : start_load(binaries, use, loaded);
   return loaded->loading && !is_trusted(loaded) ? -EAGAIN : error;
+}
+
+int binaries_open(struct binaries *binaries, const struct binary_use *use, struct object **ret) {
+  int error = open_for_owner(binaries, use, ret);
+  if (!use->owner->presumed || !*ret || !(*ret)->image || !(*ret)->image->confidential)
+    return error;
+  struct binary_use anonymous = *use;
+  anonymous.owner = &owner_nobody;
+  return open_for_owner(binaries, &anonymous, ret);
 }
 
 static void rest(struct binaries *binaries, struct loaded *loaded) {

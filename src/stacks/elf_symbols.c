@@ -63,32 +63,35 @@ static bool has_checksum(int fd, uint64_t size, uint32_t wanted) {
 
 /* -ENOENT unless a file at `path` belongs to `file`: by build-id, or without one by `checksum`. */
 static int add_debug_file(const struct image_request *request, const struct elf_file *file,
-                          const char *path, uint32_t checksum, struct symbols *symbols) {
+                          const char *path, uint32_t checksum, struct image *image) {
   for (const uint32_t *root = request->roots;; root++) {
     CLEANUP_ELF_FILE struct elf_file debug = {0};
     struct stat status;
     if (elf_file_open(&debug, owner_open(&request->owner, *root, path, &status)) == 0 &&
-        (file->identity.build_id_size ? build_ids_agree(&file->identity, &debug.identity)
-                                      : has_checksum(debug.fd, (uint64_t)status.st_size, checksum)))
-      return add_table(&debug, SHT_SYMTAB, symbols);
+        (file->identity.build_id_size
+             ? build_ids_agree(&file->identity, &debug.identity)
+             : has_checksum(debug.fd, (uint64_t)status.st_size, checksum))) {
+      image->confidential |= !owner_file_is_public(request->roots, path, &status);
+      return add_table(&debug, SHT_SYMTAB, &image->symbols);
+    }
     if (!*root)
       return -ENOENT;
   }
 }
 
 static int add_by_build_id(const struct image_request *request, const struct elf_file *file,
-                           struct symbols *symbols) {
+                           struct image *image) {
   if (!file->identity.build_id_size)
     return -ENOENT;
   char hex[BUILD_ID_TEXT_SIZE], path[PATH_MAX];
   build_id_format(&file->identity, hex);
   snprintf(path, sizeof path, DEBUG_ROOT "/.build-id/%.2s/%s.debug", hex, hex + 2);
-  return add_debug_file(request, file, path, 0, symbols);
+  return add_debug_file(request, file, path, 0, image);
 }
 
 /* The places are those of the GDB manual, "Debugging Information in Separate Files". */
 static int add_by_debug_link(const struct image_request *request, const struct elf_file *file,
-                             struct symbols *symbols) {
+                             struct image *image) {
   static const struct {
     const char *before, *after;
   } places[] = {{"", ""}, {"", "/.debug"}, {DEBUG_ROOT, ""}};
@@ -107,7 +110,7 @@ static int add_by_debug_link(const struct image_request *request, const struct e
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s%.*s%s/%s", places[i].before, (int)(last_slash - request->path),
              request->path, places[i].after, name);
-    error = add_debug_file(request, file, path, checksum, symbols);
+    error = add_debug_file(request, file, path, checksum, image);
   }
   return error;
 }
@@ -135,12 +138,13 @@ static int add_debug_data(const struct elf_file *file, struct symbols *symbols) 
 }
 
 int elf_symbols_load(const struct image_request *request, const struct elf_file *file,
-                     struct symbols *symbols) {
+                     struct image *image) {
+  struct symbols *symbols = &image->symbols;
   int error = add_table(file, SHT_SYMTAB, symbols);
   if (error == -ENOENT)
-    error = add_by_build_id(request, file, symbols);
+    error = add_by_build_id(request, file, image);
   if (error == -ENOENT)
-    error = add_by_debug_link(request, file, symbols);
+    error = add_by_debug_link(request, file, image);
   if (error < 0) {
     int exported = add_table(file, SHT_DYNSYM, symbols);
     if (error == -ENOENT)

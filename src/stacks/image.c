@@ -87,7 +87,14 @@ static void read_elf(const struct image_request *request, const struct elf_file 
   image->damaged =
       image->unwind_table ? unwind_table_refused(image->unwind_table) > 0 : error != -ENOENT;
   image->symbols.max_bytes = request->max_bytes - unwind_table_bytes(image->unwind_table);
-  image->damaged |= elf_symbols_load(request, file, &image->symbols) < 0;
+  image->damaged |= elf_symbols_load(request, file, image) < 0;
+}
+
+/* Whoever mapped this very file could read it, unless it is one that some may only run. */
+static bool mapping_shows_right(const struct file_identity *mapped, const struct stat *status) {
+  mode_t run_only = status->st_mode & (S_IXGRP | S_IXOTH) & ~(status->st_mode >> 2);
+  return !run_only && status->st_dev == makedev(mapped->major, mapped->minor) &&
+         status->st_ino == mapped->inode;
 }
 
 static int load_file(const struct image_request *request, struct file_stamp *stamp,
@@ -101,9 +108,12 @@ static int load_file(const struct image_request *request, struct file_stamp *sta
   int error = find_file(request, &status, &file);
   if (error == 0)
     error = update_stamp(stamp, &status);
-  if (error == 0)
-    read_elf(request, &file, image);
-  return error;
+  if (error < 0)
+    return error;
+  image->confidential = !mapping_shows_right(&request->identity, &status) &&
+                        !owner_file_is_public(request->roots, request->path, &status);
+  read_elf(request, &file, image);
+  return 0;
 }
 
 static int load_vdso(const struct image_request *request, struct image *image) {
@@ -144,9 +154,10 @@ static int load_jit(const struct image_request *request, struct file_stamp *stam
   char path[64];
   snprintf(path, sizeof path, "/tmp/perf-%u.map", owner.inner_pid);
   struct stat status;
-  CLEANUP_CLOSE int fd = owner_open(&owner, request->pid, path, &status);
+  const struct owner *reader = owner.presumed ? &owner_nobody : &owner;
+  CLEANUP_CLOSE int fd = owner_open(reader, request->pid, path, &status);
   if (fd == -ENOENT && owner.inner_pid == request->pid)
-    fd = owner_open(&owner, 0, path, &status);
+    fd = owner_open(reader, 0, path, &status);
   if (fd < 0)
     return fd;
   /* Anyone can create a file in /tmp. */

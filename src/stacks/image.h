@@ -51,6 +51,7 @@ struct image {
   struct symbols symbols;
   struct unwind_table *unwind_table; /* NULL when there is none that we can use */
   bool damaged;                      /* some of it was corrupt or over the cap, and left out */
+  bool confidential; /* it has names that not everyone who can map the file may read */
 };
 
 /* `stamp` is that of the file last loaded, or zero. -EALREADY means that it has not changed. */

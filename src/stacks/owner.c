@@ -12,6 +12,8 @@
 
 #define RESTARTS_MAX 16
 
+const struct owner owner_nobody = {.uid = UINT32_MAX};
+
 /* Returns how many numbers of the line headed by `label` fitted. */
 static uint32_t read_numbers(const char *status, const char *label, uint32_t *ret, uint32_t max) {
   const char *at = strstr(status, label);
@@ -147,4 +149,15 @@ int owner_open(const struct owner *owner, uint32_t root_pid, const char *path, s
       return fd;
   }
   return -ELOOP;
+}
+
+bool owner_file_is_public(const uint32_t *roots, const char *path, const struct stat *file) {
+  for (;; roots++) {
+    struct stat found = {0};
+    CLEANUP_CLOSE int fd = owner_open(&owner_nobody, *roots, path, &found);
+    if (fd >= 0 && found.st_dev == file->st_dev && found.st_ino == file->st_ino)
+      return true;
+    if (!*roots)
+      return false;
+  }
 }

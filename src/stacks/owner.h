@@ -8,15 +8,18 @@
 #include <sys/stat.h>
 
 #define OWNER_GROUPS_MAX 16
-/* With no groups, it may read what everyone may. */
-#define OWNER_NOBODY UINT32_MAX
 
 struct owner {
   uint32_t uid;
   uint32_t groups[OWNER_GROUPS_MAX];
   uint32_t group_count;
   uint32_t inner_pid; /* what the process calls itself, in its own pid namespace */
+  /* The process has gone, and may have had fewer rights than the user that we take it for. */
+  bool presumed;
 };
+
+/* May read what everyone may. */
+extern const struct owner owner_nobody;
 
 int owner_read(uint32_t pid, struct owner *ret);
 
@@ -28,3 +31,6 @@ int owner_read(uint32_t pid, struct owner *ret);
 int owner_open(const struct owner *owner, uint32_t root_pid, const char *path, struct stat *ret);
 /* Follows one of the links in /proc/PID to a file that the process already has. */
 int owner_open_link(const struct owner *owner, const char *link, struct stat *ret);
+
+/* Whether everyone can reach and read `file` by that path under one of `roots`, which end in 0. */
+bool owner_file_is_public(const uint32_t *roots, const char *path, const struct stat *file);

@@ -246,7 +246,7 @@ void processes_note(struct processes *processes, const struct record *record) {
     processes_note_gap(processes);
 }
 
-/* A process that has gone is taken to be its nearest living ancestor's. */
+/* A process that has gone is presumed to be its nearest living ancestor's, or else ours. */
 static void find_owner(struct processes *processes, struct process *process) {
   bool recorded = processes->spaces.binaries->recorded;
   uint32_t pid = recorded ? 0 : process->pid;
@@ -254,14 +254,15 @@ static void find_owner(struct processes *processes, struct process *process) {
   for (int i = 0; pid && i < ANCESTORS_MAX; i++) {
     if (owner_read(pid, &process->owner) == 0) {
       process->owner.inner_pid = i ? process->pid : process->owner.inner_pid;
+      process->owner.presumed = i && !processes->own_processes;
       process->ancestor_pid = i ? pid : process->parent_pid;
       return;
     }
     pid = known ? known->parent_pid : 0;
     known = table_get(&processes->by_pid, pid);
   }
-  process->owner = (struct owner){
-      .uid = recorded || processes->own_processes || geteuid() ? geteuid() : OWNER_NOBODY};
+  process->owner =
+      (struct owner){.uid = geteuid(), .presumed = !recorded && !processes->own_processes};
 }
 
 const struct owner *process_owner(struct processes *processes, struct process *process) {

@@ -13,8 +13,7 @@ struct stacks_options {
   /* The records come from a file: its pids mean nothing here, and only a file or kernel whose
    * build-id agrees may give names. */
   bool recorded;
-  /* The processes are the caller's own, so the files of one that has gone, with no known ancestor
-   * left, may be read as the caller. Otherwise only what everyone may read is. */
+  /* The processes are the caller's own, so one that has gone keeps the caller's rights. */
   bool own_processes;
   bool foreign_architecture; /* its registers are not this machine's */
 };

@@ -29,6 +29,11 @@ def run(*command):
     subprocess.run([str(word) for word in command], check=True, stderr=subprocess.DEVNULL)
 
 
+def with_map(prepare):
+    """`prepare` is shell code that makes "$map", the perf map of the command that follows."""
+    return ["sh", "-c", f'map=/tmp/perf-$$.map && {prepare} && exec "$@"', "sh"]
+
+
 class Stage(contextlib.ExitStack):
     """Each program gets a name of its own, by which its stacks are told from the others'."""
 
@@ -57,9 +62,7 @@ class Stage(contextlib.ExitStack):
         return process
 
     def start_with_map(self, prepare, *command):
-        """`prepare` is shell code that makes "$map", the perf map of the process to come."""
-        process = self.start("sh", "-c", f'map=/tmp/perf-$$.map && {prepare} && exec "$@"', "sh",
-                             *command)
+        process = self.start(*with_map(prepare), *command)
         self.callback(Path(f"/tmp/perf-{process.pid}.map").unlink, missing_ok=True)
         return process
 
@@ -78,13 +81,17 @@ class Stage(contextlib.ExitStack):
             Path(f"/proc/{self.daemon.pid}/autogroup").write_text("-15")
         self.daemon.wait_round(lambda values: values.family("health").get("stacks") == 1)
 
-    def settle(self):
-        """Lets every program run to its end, and waits until its samples have been named."""
+    def finish(self):
+        """Lets every program run to its end."""
         for process in self.unfinished:
             process.stdin.write(b"\n")
         for process in self.unfinished:
             assert process.stdout.readline() == b"done\n", process.args
         self.unfinished = []
+
+    def settle(self):
+        """Also waits until their samples have been named."""
+        self.finish()
         self.daemon.wait_round()
         return self.daemon.wait_round()
 

@@ -1,5 +1,6 @@
 """Files that a monitored user controls cost a short stack and a count, and leak nothing."""
 import os
+import signal
 import struct
 import threading
 
@@ -7,7 +8,7 @@ import pytest
 
 from harness.profiles import CUT
 from harness.scenes import (AS_NOBODY, JIT_RANGE, Stage, assert_mostly, library, run,
-                            scenes_program)
+                            scenes_program, with_map)
 
 pytestmark = pytest.mark.sanitized
 
@@ -28,6 +29,7 @@ BAD_MAPS = {
     "hidden": 'ln -s "$PWD/private/open.map" "$map"',
     "planted": 'cp private/open.map "$map" && chown 1 "$map"',
 }
+AS_A_CHILD = ["sh", "-c", 'STACK_SCENES_EXIT=1 "$@" && echo done && exec sleep 600', "sh"]
 TABLES = ["absent", "cut_off", "corrupt"]
 
 
@@ -55,6 +57,13 @@ def with_a_million_symbols(stage):
     return program
 
 
+def move_symbols_out(program):
+    symbols = program.with_suffix(".symbols")
+    run("objcopy", "--only-keep-debug", program, symbols)
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={symbols}", program)
+    return symbols
+
+
 def start_secrets(stage):
     (stage.directory / "private").mkdir(mode=0o700)
     for name, mode in ("secret.map", 0o600), ("private/open.map", 0o644):
@@ -73,9 +82,7 @@ def start_secrets(stage):
 
     for name in "debug_secret", "debug_fifo":
         program = stage.install(name, scenes_program("-DLEAF=secret_name"))
-        symbols = program.with_suffix(".symbols")
-        run("objcopy", "--only-keep-debug", program, symbols)
-        run("objcopy", "--strip-all", f"--add-gnu-debuglink={symbols}", program)
+        symbols = move_symbols_out(program)
         symbols.chmod(0o600)
         if name == "debug_fifo":
             symbols.unlink()
@@ -95,9 +102,7 @@ def start_truncated(stage):
     """A running program cannot be truncated, but its debug file and its perf map can, and so can
     a library, which the program survives as long as it stays in its own code."""
     program = stage.install("truncated")
-    symbols, names = program.with_suffix(".symbols"), program.with_suffix(".map")
-    run("objcopy", "--only-keep-debug", program, symbols)
-    run("objcopy", "--strip-all", f"--add-gnu-debuglink={symbols}", program)
+    symbols, names = move_symbols_out(program), program.with_suffix(".map")
     names.write_text(f"{JIT_RANGE} shrinking\n" * 20000)
     stop = threading.Event()
     thread = threading.Thread(target=keep_truncating, args=([symbols, names], stop))
@@ -161,6 +166,34 @@ def test_no_name_leaks_from_a_file_that_the_owner_cannot_read(stage):
     assert stage.result.of("run_only").through("run_only").total() >= 10
     named = stage.result.through("secret_name")
     assert named.total() >= 10 and named == named.through("recurse", "secret_name"), named
+
+
+def test_a_process_that_has_gone_does_not_get_the_rights_of_its_parent():
+    """Each parent is root, as sshd or cron is. Its child has ended before collectd hears of it."""
+    with Stage() as stage:
+        secret = scenes_program("-DLEAF=secret_name")
+        stage.install("run_only", secret).chmod(0o711)
+        move_symbols_out(stage.install("debug_secret", secret)).chmod(0o600)
+        move_symbols_out(stage.install("debug_public"))
+        stage.install("private/roots_own").parent.chmod(0o700)
+        (stage.directory / "secret.map").write_text(f"{JIT_RANGE} secret_name\n")
+        (stage.directory / "secret.map").chmod(0o600)
+        stage.watch()
+        os.kill(stage.daemon.pid, signal.SIGSTOP)
+        for name in "run_only", "debug_secret", "debug_public":
+            stage.start(*AS_A_CHILD, *AS_NOBODY, f"./{name}", "plain")
+        stage.start(*AS_A_CHILD, "private/roots_own", "plain")
+        stage.start(*AS_A_CHILD, *with_map(f'{BAD_MAPS["linked"]} && echo "$map" >made'),
+                    *AS_NOBODY, stage.install("linked"), "jit")
+        stage.finish()
+        stage.callback(os.unlink, (stage.directory / "made").read_text().strip())
+        os.kill(stage.daemon.pid, signal.SIGCONT)
+        stacks = stage.stacks()
+    for process in "run_only", "debug_secret", "linked":
+        assert stacks.of(process).total() >= 10
+    assert not stacks.through("secret_name")
+    for process in "debug_public", "roots_own":
+        assert_mostly(stacks.of(process), "main", "plain", "exported", "leaf")
 
 
 def test_files_truncated_under_us_do_no_harm(stage):

@@ -3,7 +3,7 @@
  *   stack_scenes SCENE [ARGUMENT...]
  *
  * With STACK_SCENES_GATE set it first prints a line and waits for one. STACK_SCENES_BURN_MS is
- * the CPU time to spend. */
+ * the CPU time to spend. With STACK_SCENES_EXIT it ends afterwards, in silence. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -60,6 +60,8 @@ void exported(void) {
 CALLER(plain, exported())
 
 static DISTINCT void finish(void) {
+  if (getenv("STACK_SCENES_EXIT"))
+    _exit(0);
   puts("done");
   fflush(stdout);
   for (;;)
