@@ -196,6 +196,28 @@ def test_a_process_that_has_gone_does_not_get_the_rights_of_its_parent():
         assert_mostly(stacks.of(process), "main", "plain", "exported", "leaf")
 
 
+def test_a_program_swapped_for_something_else_gives_a_short_stack():
+    """Its process has gone, so its path is all that there is to go by."""
+    swaps = {"fifo": os.mkfifo, "device": lambda path: path.symlink_to("/dev/zero"),
+             "linked": lambda path: path.symlink_to("secret")}
+    with Stage() as stage:
+        stage.install("secret", scenes_program("-DLEAF=secret_name")).chmod(0o600)
+        stage.watch()
+        os.kill(stage.daemon.pid, signal.SIGSTOP)
+        for name in swaps:
+            stage.start(*AS_A_CHILD, *AS_NOBODY, stage.install(name), "plain")
+        stage.finish()
+        for name, swap in swaps.items():
+            (stage.directory / name).unlink()
+            swap(stage.directory / name)
+        os.kill(stage.daemon.pid, signal.SIGCONT)
+        stacks = stage.stacks()
+    for name in swaps:
+        assert stacks.of(name).through(CUT, name).total() >= 10
+    assert not stacks.frames() & {"leaf", "secret_name"}
+    assert stage.last_round.family("drops")["unreadable_files"] >= len(swaps)
+
+
 def test_files_truncated_under_us_do_no_harm(stage):
     assert stage.result.of("truncated").whole().total() >= 10
     assert_mostly(stage.result.of("shrunk"), "enter", "first", "leaf", share=0.9)
