@@ -1,5 +1,6 @@
-/* The input is a file that a process maps. It is sampled all over, on a stack full of its own
- * addresses, which takes it through libelf, libdw and libunwind. */
+/* The input is a file that a process maps. It is sampled on a stack full of its own addresses,
+ * which takes it through libelf, libdw and libunwind. Samples are what an execution costs, so there
+ * are few, and two bytes of padding in the ELF header say where they begin. */
 #include "stacks/architecture.h"
 #include "stacks/stacks.h"
 
@@ -11,7 +12,8 @@
 #define NO_SUCH_PID 0x7ffffff0
 #define MAPPED_AT 0x400000
 #define STACK_AT 0x7000000
-#define SAMPLED_BYTES 2048
+#define SAMPLED_BYTES 352
+#define SAMPLE_SPACING 29
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -32,14 +34,15 @@ static struct file_identity write_file(const uint8_t *data, size_t size) {
       .major = major(status.st_dev), .minor = minor(status.st_dev), .inode = status.st_ino};
 }
 
-static void sample_at(struct stacks *stacks, uint64_t offset, struct profile *profile) {
-  uint64_t registers[64], stack[48];
+static void sample_at(struct stacks *stacks, uint64_t code, uint64_t offset,
+                      struct profile *profile) {
+  uint64_t registers[64], stack[16];
   for (size_t i = 0; i < ARRAY_LENGTH(stack); i++)
-    stack[i] = i % 3 ? MAPPED_AT + (offset + i * 37) % SAMPLED_BYTES : STACK_AT + 8 * (i + 3);
+    stack[i] = i % 3 ? code + (offset + i * 37) % SAMPLED_BYTES : STACK_AT + 8 * (i + 3);
   struct sample sample = {.fields = PERF_SAMPLE_STACK_USER,
                           .misc = PERF_RECORD_MISC_USER,
                           .pid = NO_SUCH_PID,
-                          .ip = MAPPED_AT + offset,
+                          .ip = code + offset,
                           .registers_abi = PERF_SAMPLE_REGS_ABI_64,
                           .registers_mask = stacks_register_mask(),
                           .registers = registers,
@@ -73,8 +76,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                                    .length = MIB,
                                                    .file = write_file(data, size),
                                                    .path = path}});
-  for (uint64_t offset = size % 13; offset < SAMPLED_BYTES; offset += 13)
-    sample_at(stacks, offset, &profile);
+  uint64_t code = MAPPED_AT + (size < EI_NIDENT ? 0 : data[EI_PAD] | data[EI_PAD + 1] << 8);
+  for (uint64_t offset = 0; offset < SAMPLED_BYTES; offset += SAMPLE_SPACING)
+    sample_at(stacks, code, offset, &profile);
   stacks_destroy(stacks);
   profile_deinit(&profile);
   return 0;

@@ -1,6 +1,8 @@
-"""Small libraries whose code lies in their first 2 KiB, with each kind of table and symbol."""
+"""Small libraries with each kind of table and symbol."""
+import re
 import subprocess
 
+EI_PAD = 9
 SOURCE = r"""
 void outside(volatile char *);
 static __attribute__((noinline)) int local(int n) {
@@ -36,3 +38,8 @@ def write_seeds(directory):
     whole = (directory / "whole").read_bytes()
     (directory / "no_sections").write_bytes(
         whole[:40] + bytes(8) + whole[48:60] + bytes(4) + whole[64:])
+    sections = subprocess.check_output(["readelf", "-SW", directory / "whole"], text=True)
+    code = int(re.findall(r" \.plt +\w+ +\w+ (\w+)", sections)[0], 16)
+    for seed in directory.iterdir():
+        elf = seed.read_bytes()
+        seed.write_bytes(elf[:EI_PAD] + code.to_bytes(2, "little") + elf[EI_PAD + 2:])
