@@ -152,6 +152,5 @@ int elf_symbols_load(const struct image_request *request, const struct elf_file 
     if (exported < 0 && exported != -ENOENT)
       error = exported;
   }
-  symbols_seal(symbols, SYMBOLS_KEEP_PLAINEST);
   return error == -ENOENT ? 0 : error;
 }

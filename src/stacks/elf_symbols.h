@@ -5,6 +5,6 @@
 #include "stacks/elf_file.h"
 #include "stacks/image.h"
 
-/* Fills and seals the image's symbols. On an error they hold what a lesser source gave. */
+/* Adds to the image's symbols. On an error they hold what a lesser source gave. */
 int elf_symbols_load(const struct image_request *request, const struct elf_file *file,
                      struct image *image);

@@ -72,7 +72,8 @@ static int find_file(const struct image_request *request, struct stat *status,
   }
 }
 
-static void read_elf(const struct image_request *request, const struct elf_file *file,
+/* Closes the file. */
+static void read_elf(const struct image_request *request, struct elf_file *file,
                      struct image *image) {
   image->identity = file->identity;
   image->entry_point = file->header.e_entry;
@@ -88,6 +89,9 @@ static void read_elf(const struct image_request *request, const struct elf_file 
       image->unwind_table ? unwind_table_refused(image->unwind_table) > 0 : error != -ENOENT;
   image->symbols.max_bytes = request->max_bytes - unwind_table_bytes(image->unwind_table);
   image->damaged |= elf_symbols_load(request, file, image) < 0;
+  /* Sorting takes a copy, which should not come on top of the file's own tables. */
+  elf_file_close(file);
+  symbols_seal(&image->symbols, SYMBOLS_KEEP_PLAINEST);
 }
 
 /* Whoever mapped this very file could read it, unless it is one that some may only run. */
