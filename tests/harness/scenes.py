@@ -2,6 +2,7 @@
 import contextlib
 import os
 import shutil
+import struct
 import subprocess
 import tempfile
 from pathlib import Path
@@ -27,6 +28,27 @@ def library(inner, *flags):
 
 def run(*command):
     subprocess.run([str(word) for word in command], check=True, stderr=subprocess.DEVNULL)
+
+
+def add_symbols(program, count):
+    """Out of order, each with 24 bytes of name. The longer tables go at the end of the file."""
+    elf = bytearray(program.read_bytes())
+    headers = range(int.from_bytes(elf[40:48], "little"), len(elf), 64)
+    symbols = next(at for at in headers if elf[at + 4:at + 8] == b"\2\0\0\0")
+    names = headers[int.from_bytes(elf[symbols + 40:symbols + 44], "little")]
+
+    def extend(header, more):
+        offset, size = struct.unpack_from("<QQ", elf, header + 24)
+        struct.pack_into("<QQ", elf, header + 24, len(elf), size + len(more))
+        elf.extend(elf[offset:offset + size] + more)
+        elf.extend(bytes(-len(elf) % 8))
+        return size
+    first = extend(names, b"".join(b"added_function_%08d\0" % n for n in range(count)))
+    extend(symbols, b"".join(struct.pack("<IBBHQQ", first + 24 * n, 0x12, 0, 1,
+                                         2**32 + 16 * (n * 7919 % count), 16)
+                             for n in range(count)))
+    program.write_bytes(elf)
+    return program
 
 
 def with_map(prepare):

@@ -1,13 +1,12 @@
 """Files that a monitored user controls cost a short stack and a count, and leak nothing."""
 import os
 import signal
-import struct
 import threading
 
 import pytest
 
 from harness.profiles import CUT
-from harness.scenes import (AS_NOBODY, JIT_RANGE, Stage, assert_mostly, library, run,
+from harness.scenes import (AS_NOBODY, JIT_RANGE, Stage, add_symbols, assert_mostly, library, run,
                             scenes_program, with_map)
 
 pytestmark = pytest.mark.sanitized
@@ -41,19 +40,6 @@ def damage_table(program, how):
                "cut_off": table[:30].ljust(len(table), b"\xff"),
                "corrupt": bytes(byte ^ 0x5a for byte in table)}[how]
     program.write_bytes(program.read_bytes().replace(table, damaged))
-    return program
-
-
-def with_a_million_symbols(stage):
-    """The new table goes at the end of the file, and the section header is pointed at it."""
-    program = stage.install("million", scenes_program("-rdynamic"))
-    elf = bytearray(program.read_bytes())
-    headers = range(int.from_bytes(elf[40:48], "little"), len(elf), 64)
-    header = next(at for at in headers if elf[at + 4:at + 8] == b"\2\0\0\0")
-    symbols = b"".join(struct.pack("<IBBHQQ", 1, 0x12, 0, 1, 2**32 + 16 * (n * 7919 % 10**6), 16)
-                       for n in range(10**6))
-    struct.pack_into("<QQ", elf, header + 24, len(elf), len(symbols))
-    program.write_bytes(elf + symbols)
     return program
 
 
@@ -130,7 +116,8 @@ def stage():
             stage.start(stage.install(name, scenes_program(f'-DHOSTILE_RULE="{rule}"')), "hostile")
         for how in TABLES:
             stage.start(damage_table(stage.install(how), how), "plain")
-        stage.start(with_a_million_symbols(stage), "plain")
+        stage.start(add_symbols(stage.install("million", scenes_program("-rdynamic")), 10**6),
+                    "plain")
         start_secrets(stage)
         stage.start(stage.install("bystander"), "plain")
         stage.result = stage.stacks()
