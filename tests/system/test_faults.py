@@ -194,6 +194,7 @@ def test_shutdown_is_prompt_in_a_storm_of_dlopen_and_malloc(tmp_path, cgroup, sp
     assert storm.poll() is None
 
 
+@pytest.mark.threads
 def test_counters_reach_the_snapshot_when_samples_come_late(tmp_path, cgroup):
     machine, faults = Machine(tmp_path / "machine", "spr", cpus=2), Faults(tmp_path)
     with Collectd(tmp_path, f'Target "cgroup" "{cgroup.path}"', interval=0.25,
