@@ -88,7 +88,7 @@ function worst(page: Page, store: Store, what: string, scope: string): void {
       'busy CPUs',
       'The largest users of CPU time. Start with one that is also high in another table.',
       CPUS,
-      NEEDS.pmu,
+      NEEDS.counters,
       { plugin: 'metric', type: 'gauge', scope, names: ['busy_cpus'] },
     );
   } else {
@@ -147,10 +147,7 @@ function code(page: Page, store: Store): void {
 
 export function fleetDashboard(store: Store): Dashboard {
   const page = new Page(store, 'fleet', 'Latency over all hosts, and the worst hosts and cgroups');
-  const sampled = { type: 'count', subject: EACH, scope: 'all', names: ['samples'] };
-  page.sourceVariable();
-  page.variable('task', 'Task', store.subjects({ ...sampled, plugin: 'task' }, 'fleet'));
-  page.variable('event', 'Event', store.subjects({ ...sampled, plugin: 'stack' }, 'fleet'), 'cpu');
+  page.subjectVariables();
   latency(page, store);
   worst(page, store, 'Hosts', 'all');
   worst(page, store, 'Cgroups', EACH);

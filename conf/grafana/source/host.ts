@@ -21,10 +21,10 @@ function shares(store: Store, plugin: string): Query {
 function signals(page: Page, store: Store): void {
   page.row('What does this host measure?');
   for (const [name, title, absent] of [
-    ['counters', 'Counters', 'off, or no PMU'],
+    ['counters', 'Counters', 'off'],
     ['topdown', 'Top-down counters', 'off, or not on this CPU'],
     ['memloads', 'Load sampling', 'off, or no PEBS'],
-    ['probe', 'Memory probe', 'off'],
+    ['probe', 'Memory probe', 'off, or not on this machine'],
     ['stacks', 'Stacks', 'off'],
     ['tasks', 'Tasks', 'off'],
   ]) {
@@ -71,7 +71,7 @@ function stalling(page: Page, store: Store): void {
         'How much work the shares stand for, and how many CPUs of it wait for instructions. While ' +
         'it is near zero, ignore the shares.',
       unit: CPUS,
-      needs: NEEDS.pmu,
+      needs: NEEDS.counters,
       width: 6,
     },
     gauges(store, 'metric', 'busy_cpus', 'frontend_stalled_cpus'),
@@ -112,7 +112,7 @@ function causes(page: Page, store: Store): void {
         'Each leaves caches and TLBs cold. If one rises with latency, try fewer threads, CPU ' +
         'affinity or an allocator that keeps its pages.',
       unit: units.CountsPerSecond,
-      needs: 'Counters are off. Run: cpustall doctor',
+      needs: NEEDS.counters,
       width: 6,
     },
     store.lines({
@@ -355,12 +355,9 @@ export function hostDashboard(store: Store): Dashboard {
     'host',
     'Whether the CPUs of one host stall, why, how long and where',
   );
-  const sampled = { type: 'count', subject: EACH, scope: 'all', names: ['samples'] };
   page.variable('host', 'Host', store.hosts());
   page.variable('scope', 'Scope', store.scopes(), 'all');
-  page.sourceVariable();
-  page.variable('task', 'Task', store.subjects({ ...sampled, plugin: 'task' }, 'host'));
-  page.variable('event', 'Event', store.subjects({ ...sampled, plugin: 'stack' }, 'host'), 'cpu');
+  page.subjectVariables();
   for (const section of [signals, stalling, causes, loads, probe, tasks, code, health]) {
     section(page, store);
   }

@@ -6,13 +6,15 @@ import * as heatmap from '@grafana/grafana-foundation-sdk/heatmap';
 import * as stat from '@grafana/grafana-foundation-sdk/stat';
 import * as table from '@grafana/grafana-foundation-sdk/table';
 import * as timeseries from '@grafana/grafana-foundation-sdk/timeseries';
-import type { Choices, Query, Ranking, Store } from './store';
+import { EACH } from './store';
+import type { Choices, Hosts, Query, Ranking, Store } from './store';
 
 export const CYCLES = 'suffix: cycles';
 export const CPUS = 'suffix: CPUs';
 
 /** Why a panel may be empty. */
 export const NEEDS = {
+  counters: 'Counters are off. Run: cpustall doctor',
   pmu: 'Needs a PMU, which most virtual machines lack. Run: cpustall doctor',
   topdown: 'Needs a CPU with top-down counters. Run: cpustall doctor',
   detail: 'Needs a CPU with top-down counters, and scope all or a socket',
@@ -40,7 +42,7 @@ type AnyPanel =
   | stat.PanelBuilder
   | table.PanelBuilder;
 
-export function uid(view: 'host' | 'fleet', store: Store): string {
+export function uid(view: Hosts, store: Store): string {
   return `cpustall-${view}-${store.type}`;
 }
 
@@ -54,7 +56,7 @@ export class Page {
 
   constructor(
     private readonly store: Store,
-    view: 'host' | 'fleet',
+    private readonly view: Hosts,
     description: string,
   ) {
     const tag = `cpustall-${store.type}`;
@@ -91,14 +93,22 @@ export class Page {
     );
   }
 
-  /** The sources of loads that have buckets. */
-  sourceVariable(): void {
+  /** $source, $task and $event. */
+  subjectVariables(): void {
+    const sampled = (plugin: string): Choices =>
+      this.store.subjects(
+        { plugin, type: 'count', subject: EACH, scope: 'all', names: ['samples'] },
+        this.view,
+      );
+    // Only these sources of loads have buckets.
     this.builder.withVariable(
       new dashboard.CustomVariableBuilder('source')
         .label('Loads from')
         .values('dram,remote_dram,all')
         .current({ text: 'dram', value: 'dram' }),
     );
+    this.variable('task', 'Task', sampled('task'));
+    this.variable('event', 'Event', sampled('stack'), 'cpu');
   }
 
   row(title: string): void {
