@@ -105,8 +105,7 @@ static void dispatch_interval(const struct interval *interval,
   series_send(series, interval, clock_monotonic_ns(), dispatch_value, &list);
 }
 
-/* collectd backs off from a read that fails, for up to a day, so trouble shows in health instead.
- */
+/* collectd backs off from a failed read, for up to a day, so trouble shows in health instead. */
 static int cpustall_read(void) {
   if (monitor)
     monitor_read(monitor, dispatch_interval, NULL);
@@ -130,7 +129,7 @@ static int anchor_to_base_dir(char **path) {
   CLEANUP_FREE char *base = getcwd(NULL, 0);
   char *anchored;
   if (!base || asprintf(&anchored, "%s/%s", base, *path) < 0)
-    return errno ? -errno : -ENOMEM;
+    return negative_errno();
   free(*path);
   *path = anchored;
   return 0;
