@@ -1,6 +1,7 @@
 #include "cli/collector.h"
 
 #include "cli/installed.h"
+#include "tasks/region.h"
 
 #include <errno.h>
 #include <stdbool.h>
@@ -54,7 +55,7 @@ void collector_deinit(struct collector *collector) {
 
 int collector_export(const struct collector *collector) {
   if (setenv(COLLECTOR_VARIABLE, collector->library, 1) < 0 ||
-      setenv("CPUSTALL_ITT_SOCKET", collector->socket, 1) < 0)
+      setenv(REGION_SOCKET_VARIABLE, collector->socket, 1) < 0)
     return -errno;
   return 0;
 }

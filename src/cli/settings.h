@@ -6,5 +6,5 @@
 
 /* Applies our blocks of a collectd.conf to `options`, and logs what is doubtful in them. */
 int settings_read(const char *path, struct options *options, struct problem *problem);
-/* Replaces the Tasks socket and turns Tasks on. */
+/* Turns Tasks on, with a socket that only our own child is told of. */
 int settings_use_socket(struct options *options, const char *socket);

@@ -5,6 +5,8 @@ libcore_la_SOURCES += \
 	src/tasks/client.h \
 	src/tasks/connection.c \
 	src/tasks/connection.h \
+	src/tasks/gate.c \
+	src/tasks/gate.h \
 	src/tasks/listener.c \
 	src/tasks/listener.h \
 	src/tasks/names.c \

@@ -17,11 +17,13 @@ static uint64_t to_client_clock(const struct client *client, uint64_t time_ns) {
   return time_ns + (uint64_t)client->peer.clock_offset_ns;
 }
 
-int client_open_region(struct client *client, int fd, uint64_t slow_ns, uint64_t now_ns) {
-  int error = view_open(&client->view, fd, slow_ns);
-  if (error == 0)
-    user_charge(client->user, view_drop_backlog(&client->view, to_client_clock(client, now_ns)));
-  return error;
+int client_start(struct client *client, uint64_t slow_ns, uint64_t now_ns) {
+  int error = view_start(&client->view, slow_ns);
+  if (error < 0)
+    return error;
+  client->stage = CLIENT_READ;
+  user_charge(client->user, view_drop_backlog(&client->view, to_client_clock(client, now_ns)));
+  return 0;
 }
 
 static bool find_id(struct client *client, struct task_names *names, uint8_t name, uint64_t now_ns,

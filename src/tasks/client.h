@@ -9,20 +9,23 @@
 
 #include <sys/queue.h>
 
+enum client_stage { CLIENT_SILENT, CLIENT_SEALING, CLIENT_READ };
+
 struct client {
   TAILQ_ENTRY(client) link;
   struct client *earlier;        /* of the same pid: the program before an exec, for one */
   struct connection *connection; /* NULL once it has left */
   struct user *user;
   struct peer peer;
-  struct view view; /* closed until its message has come */
+  enum client_stage stage;
+  struct view view;
   uint64_t left_ns; /* later samples of this pid may be another process's */
   uint64_t disconnected_ns;
   uint16_t ids[REGION_NAMES]; /* for each name in the region, ours plus one, or 0 */
 };
 
-/* Times are by the samples' clock. */
-int client_open_region(struct client *client, int fd, uint64_t slow_ns, uint64_t now_ns);
+/* Call once its view is open and sealed. Times are by the samples' clock. */
+int client_start(struct client *client, uint64_t slow_ns, uint64_t now_ns);
 void client_take(struct client *client, struct task_names *names, uint64_t slow_ns, uint64_t now_ns,
                  named_batch_handler *handler, void *context);
 /* Call whenever names may have expired. */

@@ -76,12 +76,14 @@ int connection_receive(struct connection *connection) {
   return size == 1 && !(message.msg_flags & MSG_CTRUNC) ? connection->received : -EPROTO;
 }
 
-void connection_settle(struct connection *connection) {
+int connection_settle(struct connection *connection) {
   char byte;
   shutdown(connection->socket, SHUT_RD);
   recv(connection->socket, &byte, 1, 0);
   connection->settled = true;
-  cleanup_close(&connection->received);
+  int fd = connection->received;
+  connection->received = -1;
+  return fd;
 }
 
 bool connection_close(struct connection *connection, struct worker *closer) {

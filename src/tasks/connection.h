@@ -17,7 +17,7 @@ int connection_accept(int listener, struct connection **ret);
 /* The descriptor of the client's one message, for the connection to close. -EAGAIN before it has
  * come, -ECONNRESET when it never will, -EPROTO for any other message. */
 int connection_receive(struct connection *connection);
-/* After a good message: lets go of its descriptor and refuses any more. */
-void connection_settle(struct connection *connection);
+/* After a good message: refuses any more, and gives its descriptor to the caller. */
+int connection_settle(struct connection *connection);
 /* Returns false when it went to `closer`, whose finished job is then the caller's to destroy. */
 bool connection_close(struct connection *connection, struct worker *closer);

@@ -4,6 +4,9 @@
  * It then adds each task that ends to a cell, and the daemon takes cells by swapping in zero. A
  * task is therefore in exactly one place at any time, whichever side stops or starts again.
  *
+ * The daemon adds F_SEAL_FUTURE_WRITE once it has mapped the memfd, which therefore serves one
+ * connection: for the next, the collector moves to a new one.
+ *
  * Neither side trusts an index that it reads here. Times are the process's CLOCK_MONOTONIC. */
 #pragma once
 
@@ -12,7 +15,8 @@
 #include <stdint.h>
 
 /* The last byte is the layout's version. */
-#define REGION_MAGIC UINT64_C(0x6370757374616c01)
+#define REGION_MAGIC UINT64_C(0x6370757374616c02)
+#define REGION_SOCKET_VARIABLE "CPUSTALL_ITT_SOCKET"
 #define REGION_DEFAULT_SOCKET "/run/cpustall/itt.sock"
 
 #define REGION_NAMES 256

@@ -8,49 +8,17 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/timerfd.h>
 
 #define CLIENTS_MAX 4096
+#define USER_CLIENTS_MAX 512
 #define USERS_MAX 64
 #define EVENTS_PER_SERVICE 32
+#define CATCH_UP_SERVICES 32
 #define DEPARTED_NS NS_PER_S
 #define WARN_EVERY_NS (600 * NS_PER_S)
-/* After this many refusals, or with this many connections yet to be closed, we stop accepting until
- * a tick has passed. */
-#define REFUSALS_MAX 256
-#define CLOSING_MAX 256
-#define TICK_NS (100 * NS_PER_MS)
-#define CLOSER_PATIENCE_NS (100 * NS_PER_MS)
+#define SEALER_PATIENCE_MS 100
 
 static const char too_much_work[] = "the user's processes take too much work";
-
-static int watch(struct roster *roster, int operation, int fd, uint32_t events, void *owner) {
-  struct epoll_event event = {.events = events, .data.ptr = owner};
-  return epoll_ctl(roster->epoll, operation, fd, &event) < 0 ? -errno : 0;
-}
-
-static void set_accepting(struct roster *roster, bool accepting) {
-  watch(roster, EPOLL_CTL_MOD, roster->listener.fd, accepting ? EPOLLIN : 0, &roster->listener);
-  roster->accepting = accepting;
-}
-
-static void start_tick(struct roster *roster) {
-  timerfd_settime(roster->tick, 0, &(struct itimerspec){.it_value.tv_nsec = TICK_NS}, NULL);
-}
-
-static void on_tick(struct roster *roster) {
-  uint64_t count;
-  if (read(roster->tick, &count, sizeof count) < 0)
-    return;
-  roster->refusals = 0;
-  if (!roster->accepting)
-    set_accepting(roster, true);
-}
-
-static void note_refusal(struct roster *roster) {
-  if (!roster->refusals++)
-    start_tick(roster);
-}
 
 static void warn_of_refusal(struct roster *roster, uid_t uid, pid_t pid, const char *why) {
   drops_add(DROP_TASK_CLIENTS, 1);
@@ -58,20 +26,6 @@ static void warn_of_refusal(struct roster *roster, uid_t uid, pid_t pid, const c
     return;
   roster->next_warning_ns = roster->now_ns + WARN_EVERY_NS;
   log_message(LOG_LEVEL_WARNING, "tasks: not measuring process %d of user %u: %s", pid, uid, why);
-}
-
-/* A good message that we had no use for, as from a process outside the target, need not queue
- * behind a bad one. */
-static void close_connection(struct roster *roster, struct connection *connection) {
-  if (connection->received < 0 && !connection->settled && connection_receive(connection) >= 0 &&
-      view_check_memory(connection->received) == 0)
-    connection_settle(connection);
-  roster->closing_count += !connection_close(connection, roster->closer);
-}
-
-static void on_closed(struct roster *roster) {
-  for (struct job *job; (job = worker_collect(roster->closer)); roster->closing_count--)
-    job->destroy(job);
 }
 
 static void unlink_from_pid(struct roster *roster, struct client *client) {
@@ -99,11 +53,11 @@ static void destroy_client(struct roster *roster, struct client *client) {
 }
 
 static void disconnect(struct roster *roster, struct client *client) {
-  watch(roster, EPOLL_CTL_DEL, client->connection->socket, 0, NULL);
-  close_connection(roster, client->connection);
+  gate_watch(&roster->gate, EPOLL_CTL_DEL, client->connection->socket, 0, NULL);
+  gate_close(&roster->gate, client->connection);
   client->connection = NULL;
   TAILQ_REMOVE(&roster->connected, client, link);
-  if (!client->view.region) {
+  if (client->stage != CLIENT_READ) {
     destroy_client(roster, client);
     return;
   }
@@ -162,37 +116,59 @@ static struct user *get_user(struct roster *roster, uid_t uid) {
   return user;
 }
 
+static const char *describe_refusal(int error) {
+  if (error == -EPERM)
+    return "it sent no sealed memory";
+  if (error == -EDQUOT)
+    return too_much_work;
+  if (error == -ENOTSUP)
+    return "Tasks needs Linux 5.1 or later";
+  return error == -EPROTO ? "it does not use this version of libcpustall-itt.so" : strerror(-error);
+}
+
+static void refuse(struct roster *roster, struct client *client, int error) {
+  warn_of_refusal(roster, client->user->uid, client->peer.pid, describe_refusal(error));
+  disconnect(roster, client);
+}
+
+/* While the gate holds the client, nothing may disconnect it, so its hang-up goes unwatched. */
 static int take_region(struct roster *roster, struct client *client) {
   int fd = connection_receive(client->connection);
-  int error = fd < 0 ? fd : client_open_region(client, fd, roster->slow_ns, roster->now_ns);
+  int error = fd < 0 ? fd : view_open(&client->view, fd);
+  if (error == 0)
+    error = gate_watch(&roster->gate, EPOLL_CTL_DEL, client->connection->socket, 0, NULL);
+  if (error == 0)
+    error = gate_seal(&roster->gate, connection_settle(client->connection), client);
+  if (error == 0)
+    client->stage = CLIENT_SEALING;
+  return error;
+}
+
+static void on_client(struct roster *roster, struct client *client) {
+  int error = client->stage == CLIENT_READ ? -ECONNRESET : take_region(roster, client);
+  if (error == -ECONNRESET)
+    disconnect(roster, client);
+  else if (error < 0 && error != -EAGAIN)
+    refuse(roster, client, error);
+}
+
+static int start_reading(struct roster *roster, struct client *client) {
+  if (!user_has_work_left(client->user, roster->now_ns))
+    return -EDQUOT;
+  /* With no events asked for, a hang-up is still reported. */
+  int error = gate_watch(&roster->gate, EPOLL_CTL_ADD, client->connection->socket, 0, client);
+  if (error == 0)
+    error = client_start(client, roster->slow_ns, roster->now_ns);
   if (error < 0)
     return error;
-  connection_settle(client->connection);
-  /* With no events asked for, a hang-up is still reported. */
-  watch(roster, EPOLL_CTL_MOD, client->connection->socket, 0, client);
   client->earlier = table_get(&roster->by_pid, (uint64_t)client->peer.pid);
   if (table_put(&roster->by_pid, (uint64_t)client->peer.pid, client) < 0)
     client->earlier = NULL;
   return 0;
 }
 
-static const char *describe_refusal(int error) {
-  if (error == -EPERM)
-    return "it sent no sealed memory";
-  return error == -EPROTO ? "it does not use this version of libcpustall-itt.so" : strerror(-error);
-}
-
-static void on_client(struct roster *roster, struct client *client) {
-  int error = client->view.region ? -ECONNRESET : take_region(roster, client);
-  if (error == 0 || error == -EAGAIN)
-    return;
-  if (error != -ECONNRESET)
-    warn_of_refusal(roster, client->user->uid, client->peer.pid, describe_refusal(error));
-  disconnect(roster, client);
-}
-
 static bool is_wanted(struct roster *roster, const struct peer *peer) {
-  return roster->options->any_process || peer_is_within(peer, roster->target);
+  return roster->options->private_socket || peer_is_within(peer, roster->target);
 }
 
 static struct client *create_client(struct roster *roster, int socket,
@@ -228,7 +204,7 @@ static bool admit(struct roster *roster, struct connection *connection,
     *ret_why = peer_is_placed(&client->peer, roster->target)
                    ? NULL
                    : "it ended before we could tell whether it was within the Target";
-  } else if (watch(roster, EPOLL_CTL_ADD, connection->socket, EPOLLIN, client) < 0) {
+  } else if (gate_watch(&roster->gate, EPOLL_CTL_ADD, connection->socket, EPOLLIN, client) < 0) {
     *ret_why = "cannot watch its connection";
   } else {
     client->connection = connection;
@@ -240,66 +216,54 @@ static bool admit(struct roster *roster, struct connection *connection,
   return false;
 }
 
-static int accept_one(struct roster *roster) {
-  if (roster->refusals >= REFUSALS_MAX || roster->closing_count >= CLOSING_MAX)
-    return -EBUSY;
-  struct connection *connection;
-  int error = connection_accept(roster->listener.fd, &connection);
-  if (error < 0)
-    return error;
+static void on_connection(struct roster *roster, struct connection *connection) {
   struct ucred credentials = {0};
   const char *why = "the kernel does not say who it is";
   if (getsockopt(connection->socket, SOL_SOCKET, SO_PEERCRED, &credentials,
                  &(socklen_t){sizeof credentials}) == 0 &&
       admit(roster, connection, &credentials, &why))
-    return 0;
+    return;
   if (why)
     warn_of_refusal(roster, credentials.uid, credentials.pid, why);
-  note_refusal(roster);
-  close_connection(roster, connection);
-  return 0;
+  gate_turn_away(&roster->gate, connection);
 }
 
-static void on_listener(struct roster *roster) {
-  int error = 0;
-  for (int i = 0; error == 0 && i < EVENTS_PER_SERVICE; i++)
-    error = accept_one(roster);
-  if (error < 0 && error != -EAGAIN) {
-    set_accepting(roster, false);
-    start_tick(roster);
-  }
+static void on_gate(struct roster *roster) {
+  struct gate *gate = &roster->gate;
+  gate_service(gate);
+  struct client *client;
+  for (int i = 0, error; i < EVENTS_PER_SERVICE && (client = gate_next_sealed(gate, &error)); i++)
+    if (error < 0 || (error = start_reading(roster, client)) < 0)
+      refuse(roster, client, error);
+  struct connection *connection;
+  for (int i = 0; i < EVENTS_PER_SERVICE && (connection = gate_accept(gate)); i++)
+    on_connection(roster, connection);
 }
 
-bool roster_service(struct roster *roster) {
+static bool service(struct roster *roster, int wait_ms) {
   struct epoll_event events[EVENTS_PER_SERVICE];
-  int count = epoll_wait(roster->epoll, events, EVENTS_PER_SERVICE, 0);
+  int count = epoll_wait(roster->gate.epoll, events, EVENTS_PER_SERVICE, wait_ms);
   roster->now_ns = clock_monotonic_ns() - (uint64_t)roster->clock_offset_ns;
   for (int i = 0; i < count; i++) {
-    void *owner = events[i].data.ptr;
-    if (owner == &roster->listener)
-      on_listener(roster);
-    else if (owner == &roster->tick)
-      on_tick(roster);
-    else if (owner == roster->closer)
-      on_closed(roster);
+    if (events[i].data.ptr == &roster->gate)
+      on_gate(roster);
     else
-      on_client(roster, owner);
+      on_client(roster, events[i].data.ptr);
   }
   return retire_overdue(roster) || count > 0;
 }
 
-static int start_listening(struct roster *roster) {
-  int error = listener_open(&roster->listener, roster->options->socket, &roster->diagnosis);
-  if (error < 0)
-    return error;
-  roster->accepting = true;
-  error = watch(roster, EPOLL_CTL_ADD, roster->listener.fd, EPOLLIN, &roster->listener);
-  if (error < 0) {
-    listener_close(&roster->listener);
-    diagnosis_set(&roster->diagnosis, SIGNAL_BROKEN, "cannot watch the socket: %s",
-                  strerror(-error));
+void roster_service(struct roster *roster) {
+  service(roster, 0);
+}
+
+/* One command may have no next interval, and no stranger can be the one to keep it waiting. */
+void roster_catch_up(struct roster *roster) {
+  for (int i = 0; i < CATCH_UP_SERVICES; i++) {
+    bool wait = roster->options->private_socket && roster->gate.sealing_count;
+    if (!service(roster, wait ? SEALER_PATIENCE_MS : 0) && !wait)
+      break;
   }
-  return error;
 }
 
 static bool destroy_if_idle(void *user, void *roster) {
@@ -312,37 +276,15 @@ static bool destroy_if_idle(void *user, void *roster) {
 void roster_review(struct roster *roster) {
   for (struct client *client = TAILQ_FIRST(&roster->connected), *next; client; client = next) {
     next = TAILQ_NEXT(client, link);
+    if (client->stage == CLIENT_SEALING)
+      continue;
     /* A process stays within a pid target when its parent ends. */
     if (!peer_refresh(&client->peer) ||
         (roster->target->kind == TARGET_CGROUP && !is_wanted(roster, &client->peer)))
       disconnect(roster, client);
   }
   table_remove_if(&roster->users, destroy_if_idle, roster);
-  if (!listener_is_reachable(&roster->listener)) {
-    listener_close(&roster->listener);
-    start_listening(roster);
-  }
-}
-
-const struct diagnosis *roster_diagnosis(const struct roster *roster) {
-  static const struct diagnosis stuck = {
-      SIGNAL_BROKEN, "new processes must wait: a client has sent descriptors that will not close",
-      "end the process that sent them; earlier warnings name the users that were refused"};
-  bool is_stuck = roster->closing_count >= CLOSING_MAX && worker_busy_ns(roster->closer) > NS_PER_S;
-  return is_stuck ? &stuck : &roster->diagnosis;
-}
-
-static int open_descriptors(struct roster *roster) {
-  roster->epoll = descriptor_move_high(epoll_create1(EPOLL_CLOEXEC));
-  roster->tick = descriptor_move_high(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
-  if (roster->epoll < 0 || roster->tick < 0)
-    return SMALLER(roster->epoll, roster->tick);
-  int error = worker_create("cpustall-close", CLIENTS_MAX + CLOSING_MAX, &roster->closer);
-  if (error == 0)
-    error = watch(roster, EPOLL_CTL_ADD, worker_fd(roster->closer), EPOLLIN, roster->closer);
-  if (error == 0)
-    error = watch(roster, EPOLL_CTL_ADD, roster->tick, EPOLLIN, &roster->tick);
-  return error;
+  gate_review(&roster->gate);
 }
 
 int roster_init(struct roster *roster, const struct task_options *options,
@@ -354,31 +296,24 @@ int roster_init(struct roster *roster, const struct task_options *options,
   roster->clock_offset_ns = peer_read_clock_offset_ns(getpid());
   roster->now_ns = clock_monotonic_ns() - (uint64_t)roster->clock_offset_ns;
   roster->clients_max = SMALLER(descriptors_limit() / 4, CLIENTS_MAX);
-  roster->listener.fd = -1;
   TAILQ_INIT(&roster->connected);
   TAILQ_INIT(&roster->departed);
-  int error = open_descriptors(roster);
-  if (error < 0) {
-    diagnosis_set(&roster->diagnosis, SIGNAL_BROKEN, "cannot start: %s", strerror(-error));
-    return error;
-  }
-  return start_listening(roster);
+  return gate_init(&roster->gate, options->socket, roster->clients_max);
 }
 
 void roster_deinit(struct roster *roster) {
-  listener_close(&roster->listener);
+  /* First, or those we disconnect would come back to a socket that nobody reads. */
+  listener_close(&roster->gate.listener);
   while (!TAILQ_EMPTY(&roster->connected))
     disconnect(roster, TAILQ_FIRST(&roster->connected));
   for (struct client *client; (client = TAILQ_FIRST(&roster->departed));) {
     TAILQ_REMOVE(&roster->departed, client, link);
     destroy_client(roster, client);
   }
-  worker_destroy(roster->closer, CLOSER_PATIENCE_NS);
+  gate_deinit(&roster->gate);
   size_t position = 0;
   for (struct user *user; (user = table_next(&roster->users, &position));)
     user_destroy(user);
   table_deinit(&roster->users);
   table_deinit(&roster->by_pid);
-  cleanup_close(&roster->tick);
-  cleanup_close(&roster->epoll);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tasks/client.h"
-#include "tasks/listener.h"
+#include "tasks/gate.h"
 #include "tasks/tasks.h"
 
 TAILQ_HEAD(client_list, client);
@@ -14,14 +14,8 @@ struct roster {
   int64_t clock_offset_ns;
   uint64_t now_ns; /* by the samples' clock, as of the last roster_service */
 
-  int epoll, tick;
-  struct listener listener;
-  struct diagnosis diagnosis;
-  bool accepting;
-  unsigned refusals; /* since the last tick */
+  struct gate gate;
   uint64_t next_warning_ns;
-  struct worker *closer;
-  size_t closing_count;
 
   struct client_list connected;
   struct client_list departed; /* oldest first; mapped a while yet, for their last samples */
@@ -36,8 +30,8 @@ int roster_init(struct roster *roster, const struct task_options *options,
                 const struct target *target);
 void roster_deinit(struct roster *roster);
 
-const struct diagnosis *roster_diagnosis(const struct roster *roster);
-/* Returns whether there may be more to do. */
-bool roster_service(struct roster *roster);
+void roster_service(struct roster *roster);
+/* Deals with those who have just come or gone, but not with all of a flood. */
+void roster_catch_up(struct roster *roster);
 /* Once an interval: lets go of processes that have ended or left the target, and of idle users. */
 void roster_review(struct roster *roster);

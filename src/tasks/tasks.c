@@ -5,8 +5,6 @@
 
 #include <errno.h>
 
-/* So that a process that has just come or gone is in this interval, and a flood cannot hold it. */
-#define SERVICES_PER_COLLECT 32
 /* A program, and the one before its exec. */
 #define CLIENTS_PER_PID 2
 
@@ -29,7 +27,7 @@ int tasks_create(const struct task_options *options, const struct target *target
     return -ENOMEM;
   }
   int error = roster_init(&tasks->roster, options, target);
-  *ret_diagnosis = tasks->roster.diagnosis;
+  *ret_diagnosis = tasks->roster.gate.diagnosis;
   if (error < 0) {
     tasks_destroy(tasks);
     return error;
@@ -46,11 +44,11 @@ void tasks_destroy(struct tasks *tasks) {
 }
 
 const struct diagnosis *tasks_diagnosis(const struct tasks *tasks) {
-  return roster_diagnosis(&tasks->roster);
+  return gate_diagnosis(&tasks->roster.gate);
 }
 
 int tasks_fd(const struct tasks *tasks) {
-  return tasks->roster.epoll;
+  return tasks->roster.gate.epoll;
 }
 
 void tasks_service(struct tasks *tasks) {
@@ -93,7 +91,7 @@ static void add_batch(uint16_t name, const char *cgroup, const struct batch *bat
 static bool collect_client(struct tasks *tasks, struct client *client,
                            struct collecting *collecting) {
   struct roster *roster = &tasks->roster;
-  if (!client->view.region)
+  if (client->stage != CLIENT_READ)
     return true;
   bool allowed = user_has_work_left(client->user, roster->now_ns);
   if (allowed)
@@ -119,8 +117,7 @@ static void collect_connected(struct tasks *tasks, struct collecting *collecting
 void tasks_collect(struct tasks *tasks, const struct cgroup_list *scopes, struct latencies *into) {
   struct roster *roster = &tasks->roster;
   struct collecting collecting = {&roster->names, scopes, into};
-  for (int i = 0; i < SERVICES_PER_COLLECT && roster_service(roster); i++)
-    continue;
+  roster_catch_up(roster);
   roster_review(roster);
   for (struct client *client = TAILQ_FIRST(&roster->departed); client;
        client = TAILQ_NEXT(client, link))

@@ -1,5 +1,6 @@
 /* The daemon's side of ITT task latency: accepts instrumented processes and reads the memory that
- * they share, trusting none of it. One thread at a time uses it, and no call blocks. */
+ * they share, trusting none of it. One thread at a time uses it, and no stranger can make a call
+ * wait. */
 #pragma once
 
 #include "base/problem.h"
@@ -15,8 +16,8 @@ struct task_options {
   bool enable;
   char *socket;
   double slow_ms;
-  /* For a socket that only one command is told of: nobody is turned away as outside the target. */
-  bool any_process;
+  /* Only one command is told of it, so whoever connects is within the target. */
+  bool private_socket;
 };
 
 struct tasks;

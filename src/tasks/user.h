@@ -6,7 +6,6 @@
 
 #include <sys/types.h>
 
-#define USER_CLIENTS_MAX 512
 /* Work is counted in blocks looked at. Taking in a process is about this many. */
 #define USER_WORK_PER_CLIENT 32
 

@@ -12,20 +12,32 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#endif
+
 /* A restart may take this long, after the last daemon's unfinished interval, and lose nothing. */
 #define BACKLOG_NS (30 * NS_PER_S)
 #define INTERVAL_MAX_NS (3600 * NS_PER_S)
 
 /* Touching a hole would allocate a page at our expense, and one that is swapped out would make us
  * wait. That one is sent for, and will be there next time. */
-static bool page_is_present(struct view *view, char *page) {
-  if ((uintptr_t)page == view->last_page)
-    return view->last_page_is_present;
+static bool map_if_resident(char *page) {
   unsigned char state;
-  view->last_page = (uintptr_t)page;
-  view->last_page_is_present = mincore(page, 1, &state) == 0 && (state & 1);
-  if (!view->last_page_is_present)
+  if (mincore(page, 1, &state) < 0 || !(state & 1)) {
     madvise(page, 1, MADV_WILLNEED);
+    return false;
+  }
+  /* Without CAP_FOWNER, mincore calls every page resident once the client has made its file
+   * read-only. This fails where a touch would raise SIGBUS; Linux before 5.14 lacks it. */
+  return madvise(page, 1, MADV_POPULATE_READ) == 0 || errno == EINVAL;
+}
+
+static bool page_is_present(struct view *view, char *page) {
+  if ((uintptr_t)page != view->last_page) {
+    view->last_page = (uintptr_t)page;
+    view->last_page_is_present = map_if_resident(page);
+  }
   return view->last_page_is_present;
 }
 
@@ -59,7 +71,7 @@ int view_check_memory(int fd) {
   return fits ? 0 : -EPROTO;
 }
 
-int view_open(struct view *view, int fd, uint64_t slow_ns) {
+int view_open(struct view *view, int fd) {
   int error = view_check_memory(fd);
   if (error < 0)
     return error;
@@ -69,11 +81,19 @@ int view_open(struct view *view, int fd, uint64_t slow_ns) {
   madvise(region, sizeof *region, MADV_DONTFORK);
   madvise(region, sizeof *region, MADV_DONTDUMP);
   view->region = region;
-  if (!header_is_present(view) || region->header.magic != REGION_MAGIC) {
-    view_close(view);
+  return 0;
+}
+
+int view_seal_memory(int fd) {
+  if (fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE) == 0)
+    return 0;
+  return errno == EINVAL ? -ENOTSUP : -EPROTO;
+}
+
+int view_start(struct view *view, uint64_t slow_ns) {
+  if (!header_is_present(view) || view->region->header.magic != REGION_MAGIC)
     return -EPROTO;
-  }
-  region->header.slow_ns = slow_ns;
+  view->region->header.slow_ns = slow_ns;
   return 0;
 }
 

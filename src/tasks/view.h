@@ -1,5 +1,8 @@
 /* The daemon's mapping of one region: the only code that touches a client's memory. Each word is
- * read once, into a private copy, and checked there. */
+ * read once, into a private copy, and checked there.
+ *
+ * Touching a page that the kernel cannot supply raises SIGBUS. So a page is touched only after the
+ * kernel has supplied it, in memory that is sealed against taking it away again. */
 #pragma once
 
 #include "tasks/batch.h"
@@ -13,8 +16,13 @@ struct view {
 
 /* -EPERM for memory that could change size, -EPROTO for anything else that is no region. */
 int view_check_memory(int fd);
-/* Fails in the same ways. */
-int view_open(struct view *view, int fd, uint64_t slow_ns);
+/* Maps it and touches nothing. Fails in the same ways. */
+int view_open(struct view *view, int fd);
+/* Forbids punching holes, and with that any further writable mapping, so it follows view_open.
+ * Waits for as long as the client holds the file's lock. -ENOTSUP before Linux 5.1. */
+int view_seal_memory(int fd);
+/* Follows view_seal_memory, and precedes all but view_close. -EPROTO for no region. */
+int view_start(struct view *view, uint64_t slow_ns);
 void view_close(struct view *view);
 /* Has the collector look at its connection when its next task ends. */
 void view_ask_for_check(struct view *view);

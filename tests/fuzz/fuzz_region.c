@@ -81,8 +81,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   CLEANUP_CLOSE int fd = memfd_create("region", MFD_ALLOW_SEALING);
   if (ftruncate(fd, sizeof(struct region)) < 0 ||
       fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) < 0 ||
-      write(fd, &(uint64_t){REGION_MAGIC}, 8) != 8 ||
-      client_open_region(&client, fd, SLOW_NS, 1) < 0)
+      write(fd, &(uint64_t){REGION_MAGIC}, 8) != 8 || view_open(&client.view, fd) < 0 ||
+      view_seal_memory(fd) < 0 || client_start(&client, SLOW_NS, 1) < 0)
     abort();
   struct cursor input = cursor_over(data, size);
   for (int i = 0; i < STEPS_MAX && input.left && !input.overrun; i++)

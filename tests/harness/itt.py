@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.collectd import Collectd
 from harness.paths import BUILD, SOURCE
 from harness.processes import wait_for
 from harness.programs import compile_program
@@ -114,6 +115,16 @@ def wait_listening(daemon):
     daemon.wait_until(lambda: any(values.family("health").get("tasks") == 1
                                   for values in daemon.rounds()), "the task socket")
     return daemon
+
+
+@contextlib.contextmanager
+def shared_daemon(tmp_path_factory, settings=NO_BUCKETS, tasks="", interval=0.25):
+    """A listening Collectd with its `task_socket`, for a module whose tests' task names differ."""
+    with socket_path() as path, Collectd(tmp_path_factory.mktemp("collectd"),
+                                         tasks_only(path, settings, tasks),
+                                         interval=interval) as daemon:
+        daemon.task_socket = path
+        yield wait_listening(daemon)
 
 
 @contextlib.contextmanager

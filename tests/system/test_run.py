@@ -146,6 +146,12 @@ def test_tasks_are_collected_through_a_private_socket():
     assert not Path(socket).parent.exists()
 
 
+def test_the_tasks_of_a_child_that_is_gone_before_we_look_are_counted():
+    report = run_json("sh", "-c", 'kill -STOP $PPID; "$@"; kill -CONT $PPID', "sh",
+                      itt.build("itt_emitter.c", intel=False), "brief", 0, 3)
+    assert report["tasks"]["demo.brief"]["samples"] == 3
+
+
 @pytest.fixture
 def prefix():
     """The program and the collector as `make install` lays them out, for any user to run."""

@@ -10,7 +10,6 @@ from collections import Counter, defaultdict
 import pytest
 
 from harness import itt
-from harness.collectd import Collectd
 from harness.itt import expect_counts, figures
 from harness.paths import CLI
 from harness.pmu_figures import Load
@@ -25,12 +24,9 @@ def socket(cleanup):
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    """A daemon and its socket, for tests whose task names differ."""
-    with itt.socket_path() as path, Collectd(
-            tmp_path_factory.mktemp("collectd"),
-            itt.tasks_only(path, tasks="SlowMs 50"), interval=0.5) as daemon:
-        yield itt.wait_listening(daemon), path
+def daemon(tmp_path_factory):
+    with itt.shared_daemon(tmp_path_factory, "", "SlowMs 50", interval=0.5) as shared:
+        yield shared
 
 
 def total(daemon, task, figure):
@@ -43,8 +39,8 @@ def nearest_rank(values, quantile):
 
 
 @pytest.mark.sanitized
-def test_an_event_loop_gets_exact_counts_and_its_own_percentiles(shared):
-    daemon, socket = shared
+def test_an_event_loop_gets_exact_counts_and_its_own_percentiles(daemon):
+    socket = daemon.task_socket
     command = itt.measured(socket, [itt.build("itt_event_loop.c", intel=True)])
     # Percentiles are an interval's, so the whole run has to fall within one.
     with itt.stopped(daemon):
@@ -95,16 +91,16 @@ def test_every_form_of_task_and_frame(collectd, spawn, socket):
     assert max(figures(daemon, "forms.edge", "max_ns")) == 50_001_000
 
 
-def test_slow_tasks_are_counted_and_then_zero(shared):
-    daemon, socket = shared
+def test_slow_tasks_are_counted_and_then_zero(daemon):
+    socket = daemon.task_socket
     subprocess.run(itt.emitter(socket, 60, "slow", count=3), check=True)
     expect_counts(daemon, {"demo.slow": 3})
     slow = figures(daemon, "demo.slow", "slow_samples")
     assert (sum(slow), slow[-1]) == (3, 0)
 
 
-def test_unmodified_mold_yields_its_tbb_tasks(shared, tmp_path):
-    daemon, socket = shared
+def test_unmodified_mold_yields_its_tbb_tasks(daemon, tmp_path):
+    socket = daemon.task_socket
     if not shutil.which("mold"):
         pytest.skip("needs mold")
     (tmp_path / "empty.c").write_text("int main(void) { return 0; }\n")

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from harness import itt
-from harness.collectd import Collectd
 from harness.itt import expect_counts, figures
 
 
@@ -17,21 +16,14 @@ def socket(cleanup):
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    with itt.socket_path() as path, Collectd(
-            tmp_path_factory.mktemp("collectd"), itt.tasks_only(path, itt.NO_BUCKETS),
-            interval=0.25) as daemon:
-        yield itt.wait_listening(daemon), path
+def daemon(tmp_path_factory):
+    with itt.shared_daemon(tmp_path_factory) as shared:
+        yield shared
 
 
 @pytest.fixture
-def daemon(shared):
-    return shared[0]
-
-
-@pytest.fixture
-def script(shared, spawn):
-    return itt.Script(spawn, itt.measured(shared[1], [itt.script_program()]))
+def script(daemon, spawn):
+    return itt.Script(spawn, itt.measured(daemon.task_socket, [itt.script_program()]))
 
 
 def run_until_seen(daemon, script, name):
@@ -145,8 +137,9 @@ def test_a_program_that_locks_its_memory_does_not_get_the_whole_region(daemon, s
 
 
 @pytest.mark.parametrize("limit", ["--nofile=4", "--fsize=4096", "--as=30000000"])
-def test_tight_limits_do_not_harm_the_program(shared, spawn, limit):
-    script = itt.Script(spawn, itt.measured(shared[1], ["prlimit", limit, itt.script_program()]))
+def test_tight_limits_do_not_harm_the_program(daemon, spawn, limit):
+    command = ["prlimit", limit, itt.script_program()]
+    script = itt.Script(spawn, itt.measured(daemon.task_socket, command))
     script("tasks", 1000, "limited")
     script("children", 1, "limited")
     script.finish()

@@ -19,7 +19,9 @@ static struct region *open_region(struct view *ret) {
   assert_int_equal(ftruncate(fd, sizeof(struct region)), 0);
   assert_int_equal(fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW), 0);
   assert_int_equal(write(fd, &(uint64_t){REGION_MAGIC}, 8), 8);
-  assert_int_equal(view_open(ret, fd, SLOW_NS), 0);
+  assert_int_equal(view_open(ret, fd), 0);
+  assert_int_equal(view_seal_memory(fd), 0);
+  assert_int_equal(view_start(ret, SLOW_NS), 0);
   memset(ret->region->blocks, 0, 2 * REGION_ROWS * sizeof(struct region_block));
   return ret->region;
 }
@@ -114,10 +116,13 @@ UNIT_TEST(a_backlog_may_be_as_old_as_the_last_interval_and_a_restart) {
 }
 
 static size_t residency_checks;
+static bool hiding_residency;
 
 int mincore(void *start, size_t size, unsigned char *ret) {
   residency_checks++;
-  return (int)syscall(SYS_mincore, start, size, ret);
+  int result = (int)syscall(SYS_mincore, start, size, ret);
+  *ret |= hiding_residency;
+  return result;
 }
 
 UNIT_TEST(holes_cost_a_check_for_each_page_and_not_each_block) {
@@ -158,6 +163,42 @@ UNIT_TEST(a_time_finds_its_task_wherever_the_ring_and_the_clock_wrap) {
     assert_int_equal(view_task_at(&view, TID, start_ns - 6), -ENOENT);
     assert_int_equal(view_task_at(&view, TID + 1, start_ns), -ENOENT);
   }
+  view_close(&view);
+}
+
+/* Pages past the end of a file raise SIGBUS, as holes do with no memory left to commit. */
+static void make_unsuppliable(struct region *region, size_t start) {
+  CLEANUP_CLOSE int empty = memfd_create("empty", 0);
+  start -= start % (size_t)getpagesize();
+  assert_ptr_not_equal(mmap((char *)region + start, sizeof *region - start, PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_FIXED, empty, 0),
+                       MAP_FAILED);
+}
+
+UNIT_TEST(a_page_that_the_kernel_cannot_supply_is_never_touched) {
+  struct view view;
+  struct region *region = open_region(&view);
+  if (madvise(region, 1, MADV_POPULATE_READ) < 0)
+    skip();
+  add_task(region, 100, 0);
+  write_changes(region, 1000, 10);
+  hiding_residency = true;
+  make_unsuppliable(region, offsetof(struct region, blocks));
+  struct histogram taken = {0};
+  view_take(&view, SLOW_NS, add_to_histogram, &taken);
+  assert_int_equal(taken.samples, 0);
+  assert_int_equal(view_task_at(&view, TID, 1000), -ESTALE);
+
+  make_unsuppliable(region, 0);
+  char name[REGION_NAME_SIZE];
+  assert_false(view_name(&view, REGION_FIRST_NAME, name));
+  assert_int_equal(view_take(&view, SLOW_NS, add_to_histogram, &taken), 0);
+  assert_int_equal(view_drop_backlog(&view, 0), 0);
+  assert_int_equal(view_task_at(&view, TID, 1000), -ENOENT);
+  assert_int_equal(view_start(&view, SLOW_NS), -EPROTO);
+  view_ask_for_check(&view);
+  view_rest(&view, 1);
+  hiding_residency = false;
   view_close(&view);
 }
 
@@ -211,6 +252,7 @@ UNIT_MAIN(cmocka_unit_test(a_region_yields_the_histogram_of_its_tasks_once),
           cmocka_unit_test(a_backlog_may_be_as_old_as_the_last_interval_and_a_restart),
           cmocka_unit_test(holes_cost_a_check_for_each_page_and_not_each_block),
           cmocka_unit_test(a_time_finds_its_task_wherever_the_ring_and_the_clock_wrap),
+          cmocka_unit_test(a_page_that_the_kernel_cannot_supply_is_never_touched),
           cmocka_unit_test(a_sample_after_a_client_left_is_not_its_own),
           cmocka_unit_test(names_are_capped_by_user_and_in_all_until_they_fall_idle),
           cmocka_unit_test(a_user_who_overspends_waits_and_cannot_escape_the_debt))

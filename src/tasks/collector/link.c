@@ -15,7 +15,7 @@ static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static struct guest_file connection = {.fd = -1};
 
 void link_configure(void) {
-  const char *path = secure_getenv("CPUSTALL_ITT_SOCKET");
+  const char *path = secure_getenv(REGION_SOCKET_VARIABLE);
   if (!path || !*path)
     path = REGION_DEFAULT_SOCKET;
   if (strlen(path) < sizeof address.sun_path)

@@ -23,7 +23,7 @@ static bool open_memory(struct guest_file *ret) {
       !guest_file_adopt(ret, memfd_create("cpustall-itt", MFD_CLOEXEC | MFD_ALLOW_SEALING)))
     return false;
   if (ftruncate(ret->fd, sizeof(struct region)) == 0 &&
-      fcntl(ret->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+      fcntl(ret->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
     return true;
   guest_file_close(ret);
   return false;
@@ -129,8 +129,10 @@ static bool replace_region(struct store *store, struct region *fresh) {
 }
 
 bool store_share(struct store *store) {
-  if (guest_file_is_ours(&store->memory))
+  if (guest_file_is_ours(&store->memory) &&
+      !(fcntl(store->memory.fd, F_GET_SEALS) & F_SEAL_FUTURE_WRITE))
     return true;
+  guest_file_close(&store->memory);
   if (!open_memory(&store->memory))
     return false;
   struct region *fresh = map_region(store->memory.fd);

@@ -20,8 +20,8 @@ struct store {
 };
 
 struct store *store_create(uint64_t slow_ns);
-/* Makes sure that `memory` is open. If the program has closed it, moves the region to a new one
- * under the feet of the other threads, which lose no task. */
+/* Makes sure that a daemon can map `memory`. If the program has closed it or a daemon has sealed
+ * it, moves the region to a new one under the feet of the other threads, which lose no task. */
 bool store_share(struct store *store);
 
 /* Takes the lock itself, and only for a new name. REGION_OTHER_TASK past the cap. */

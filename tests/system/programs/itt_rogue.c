@@ -3,10 +3,12 @@
 #include "tasks/region.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +20,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
+#define SEALS (F_SEAL_SHRINK | F_SEAL_GROW)
 
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static struct region *region;
@@ -77,13 +79,14 @@ static void await_daemon(void) {
     usleep(1000);
 }
 
-/* Eight messages, each of which the daemon must answer by hanging up. */
+/* Nine messages, each of which the daemon must answer by hanging up. */
 static void bad_messages(void) {
   int unsealed = make_region(sizeof *region, 0), ends[2];
   await_hangup(send_copies(dial(), unsealed, 1));
   assert(ftruncate(unsealed, 0) == 0);
   await_hangup(send_copies(dial(), make_region(sizeof *region, F_SEAL_GROW), 1));
   await_hangup(send_copies(dial(), make_region(sizeof *region / 2, SEALS), 1));
+  await_hangup(send_copies(dial(), make_region(sizeof *region, SEALS | F_SEAL_SEAL), 1));
   int good = make_region(sizeof *region, SEALS);
   await_hangup(send_copies(dial(), good, 200));
   char path[32];
@@ -157,17 +160,50 @@ static void hollow(void) {
   fflush(stdout);
 }
 
+/* Each region is a second of its user's work, and all connect before any has been read. */
+static void laborious(void) {
+  int connections[30];
+  for (size_t i = 0; i < 30; i++)
+    connections[i] = dial();
+  /* The daemon accepts in order, so after this refusal the others are in. */
+  await_hangup(send_copies(dial(), make_region(sizeof *region, 0), 1));
+  for (size_t i = 0; i < 30; i++) {
+    int fd = make_region(sizeof *region, SEALS);
+    region->header.block_count = REGION_BLOCKS;
+    region->blocks[0].max_ns = 0;
+    send_copies(connections[i], fd, 1);
+  }
+  ready();
+}
+
+/* Tries each way to free a page that the daemon has seen. */
+static void punching(void) {
+  int fd = make_region(sizeof *region, SEALS);
+  region->header.block_count = 0;
+  send_copies(dial(), fd, 1);
+  await_daemon();
+  bool refused = fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, sizeof *region) < 0 &&
+                 errno == EPERM && madvise(region, sizeof *region, MADV_REMOVE) < 0 &&
+                 errno == EPERM && ftruncate(fd, 0) < 0 && errno == EPERM;
+  puts(refused ? "refused" : "allowed");
+  fflush(stdout);
+}
+
 /* Holds more connections than a user may, and keeps knocking. */
 static void flooding(void) {
   struct rlimit limit;
   getrlimit(RLIMIT_NOFILE, &limit);
   setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-  int fd = make_region(sizeof *region, SEALS);
   for (int i = 0; i < 700; i++)
     dial();
   ready();
-  for (unsigned i = 0;; i++)
-    close(i % 2 ? dial() : send_copies(dial(), fd, 1));
+  for (;;) {
+    int fd = make_region(sizeof *region, SEALS);
+    close(send_copies(dial(), fd, 1));
+    close(dial());
+    close(fd);
+    munmap(region, sizeof *region);
+  }
 }
 
 #define MISDEED(function)                                                                          \
@@ -177,8 +213,8 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     void (*run)(void);
-  } misdeeds[] = {MISDEED(bad_messages), MISDEED(lingering), MISDEED(clogging),
-                  MISDEED(scribbling),   MISDEED(hollow),    MISDEED(flooding)};
+  } misdeeds[] = {MISDEED(bad_messages), MISDEED(lingering), MISDEED(clogging), MISDEED(scribbling),
+                  MISDEED(hollow),       MISDEED(flooding),  MISDEED(punching), MISDEED(laborious)};
   assert(argc == 3);
   signal(SIGPIPE, SIG_IGN);
   snprintf(address.sun_path, sizeof address.sun_path, "%s", argv[1]);
