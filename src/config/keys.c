@@ -293,7 +293,7 @@ static const struct key stack_keys[] = {
     {"Enable", assign_boolean, AT(stacks.enable)},
     {"Event", .assign = assign_stack_events},
     {"Frequency", assign_integer, AT(stacks.frequency), RANGE(1, 100000)},
-    {"StackSize", assign_stack_size, RANGE(64, 61440)},
+    {"StackSize", assign_stack_size, RANGE(64, STACK_SIZE_MAX)},
     {"Top", assign_integer, AT(stacks.top), RANGE(0, 1000)},
     {"MaxNewNamesPerDay", assign_integer, AT(stacks.max_new_names_per_day), RANGE(0, 1e9)},
     {0},

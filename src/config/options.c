@@ -1,5 +1,7 @@
 #include "config/options.h"
 
+#include "tasks/region.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -15,7 +17,7 @@ int options_init(struct options *options) {
       .memloads = {.enable = true, .threshold_cycles = 30, .slow_cycles = 1000},
       .probe = true,
       .stacks = {.enable = true, .stack_size = 16384, .top = 20, .max_new_names_per_day = 200},
-      .tasks = {.socket = strdup("/run/cpustall/itt.sock"), .slow_ms = 100},
+      .tasks = {.socket = strdup(REGION_DEFAULT_SOCKET), .slow_ms = 100},
   };
   if (options->snapshots.directory && options->tasks.socket)
     return 0;

@@ -7,6 +7,8 @@
 #include "tasks/tasks.h"
 
 #define STACK_EVENTS_MAX 8
+/* With the rest of a sample, it must fit in a record of 64 KiB. */
+#define STACK_SIZE_MAX 61440
 
 struct memload_options {
   bool enable;
@@ -19,7 +21,7 @@ struct stack_options {
   bool enable;
   struct string_list events; /* none means "cpu" */
   uint64_t frequency;        /* 0 chooses by the number of CPUs */
-  uint64_t stack_size;       /* a multiple of 8, at most 61440 */
+  uint64_t stack_size;       /* a multiple of 8 */
   uint64_t top;
   uint64_t max_new_names_per_day;
 };

@@ -9,9 +9,6 @@
 #include "latency/latencies.h"
 #include "tasks/region.h"
 
-/* Where the collector looks unless CPUSTALL_ITT_SOCKET names another. */
-#define TASKS_DEFAULT_SOCKET REGION_DEFAULT_SOCKET
-
 struct task_options {
   bool enable;
   char *socket;

@@ -336,14 +336,8 @@ UNIT_TEST(a_stalled_disk_holds_up_no_call) {
   assert_int_equal(samples_in(*state), 6);
 }
 
-UNIT_TEST(no_directory_means_off_and_a_bad_one_means_broken) {
-  struct snapshot_writer *writer = writer_at((char[]){""});
-  add_intervals(writer, 0, 7);
-  snapshot_writer_flush(writer);
-  assert_int_equal(status_of(writer).diagnosis.state, SIGNAL_OFF);
-  snapshot_writer_destroy(writer, 0);
-
-  writer = writer_at((char[]){"/dev/null/profiles"});
+UNIT_TEST(a_bad_directory_means_broken) {
+  struct snapshot_writer *writer = writer_at((char[]){"/dev/null/profiles"});
   WAIT_FOR(status_of(writer).diagnosis.state == SIGNAL_BROKEN);
   assert_non_null(strstr(status_of(writer).diagnosis.reason, "/dev/null/profiles"));
   assert_true(isnan(status_of(writer).hours_kept));
@@ -364,4 +358,4 @@ UNIT_MAIN(SCRATCH_TEST(minutes_last_a_day_and_then_merge_by_the_hour),
           SCRATCH_TEST(the_writer_writes_each_minute_on_flush_and_at_the_end),
           SCRATCH_TEST(what_a_full_disk_refused_is_written_later),
           SCRATCH_TEST(a_stalled_disk_holds_up_no_call),
-          cmocka_unit_test(no_directory_means_off_and_a_bad_one_means_broken))
+          cmocka_unit_test(a_bad_directory_means_broken))

@@ -37,7 +37,6 @@ struct errand {
   size_t held_bytes;
 };
 
-/* With no directory, all but `status` stays zero. */
 struct snapshot_writer {
   struct worker *worker;
   struct keeper *keeper;
@@ -191,8 +190,7 @@ int snapshot_writer_create(const struct snapshot_options *options, size_t max_by
   if (!writer)
     return -ENOMEM;
   writer->status.hours_kept = NAN;
-  diagnosis_set(&writer->status.diagnosis, SIGNAL_OFF, "ProfileDir is empty");
-  int error = options->directory && options->directory[0] ? start(writer, options, max_bytes) : 0;
+  int error = start(writer, options, max_bytes);
   if (error < 0) {
     snapshot_writer_destroy(writer, 0);
     return error;
@@ -216,24 +214,21 @@ void snapshot_writer_destroy(struct snapshot_writer *writer, uint64_t patience_n
 }
 
 void snapshot_writer_add(struct snapshot_writer *writer, struct recording *recording) {
-  if (writer->worker && submit(writer, recording))
+  if (submit(writer, recording))
     return;
-  drops_add(DROP_SNAPSHOTS, writer->worker != NULL);
+  drops_add(DROP_SNAPSHOTS, 1);
   recording_destroy(recording);
 }
 
 void snapshot_writer_flush(struct snapshot_writer *writer) {
   writer->flush_wanted = true;
-  if (writer->worker)
-    submit(writer, NULL);
+  submit(writer, NULL);
 }
 
 void snapshot_writer_status(struct snapshot_writer *writer, struct snapshot_status *ret) {
-  if (writer->worker) {
-    collect(writer);
-    writer->status.cpu_ns = worker_cpu_ns(writer->worker);
-    writer->status.busy_ns = worker_busy_ns(writer->worker);
-    writer->status.bytes = writer->queued_bytes + writer->held_bytes;
-  }
+  collect(writer);
+  writer->status.cpu_ns = worker_cpu_ns(writer->worker);
+  writer->status.busy_ns = worker_busy_ns(writer->worker);
+  writer->status.bytes = writer->queued_bytes + writer->held_bytes;
   *ret = writer->status;
 }
