@@ -1,10 +1,12 @@
 """What must not be done to a shared machine: hotplug, sysctls, the clock, host-wide sampling."""
+import base64
 import contextlib
 import re
 
 import pytest
 
 from guest.qemu import CPUS, GuestCollectd, as_user, boot
+from harness.command import report_folded, share
 from harness.processes import wait_for
 from harness.programs import compile_program
 
@@ -60,10 +62,9 @@ def page_faults(guest):
     return int(guest.run("grep pgfault /proc/vmstat").split()[1])
 
 
-def test_loadplugin_alone_measures_the_host(guest, start, metronome):
+def test_loadplugin_alone_measures_the_host(guest, start, metronome, tmp_path):
     with guest.running([*as_user(CUSTOMER), metronome]), start(None) as daemon:
-        values = daemon.wait_round(lambda values: share_of(values, "beat") and
-                                   share_of(values, "main", "function_total"), "named stacks")
+        values = daemon.wait_round(lambda values: share_of(values, "beat"), "a named function")
         assert working(values)
         assert values.family("events")["context_switches"] > 0
         assert not values.instances("topdown") and not values.instances("memload")
@@ -71,7 +72,11 @@ def test_loadplugin_alone_measures_the_host(guest, start, metronome):
         daemon.wait_round(lambda values: values.instances("probe") or
                           daemon.messages("probe not available"), "the probe")
         assert not daemon.messages("not working") and not daemon.messages("[error]")
-    assert guest.run(f"ls {daemon.directory}/cpustall/*.json.zst")
+    # At the one sample a second that the default budget can leave here, callers may get no series.
+    for name in guest.run(f"ls {daemon.directory}/cpustall").split():
+        (tmp_path / name).write_bytes(
+            base64.b64decode(guest.run(f"base64 {daemon.directory}/cpustall/{name}")))
+    assert share(report_folded(tmp_path), "main", "beat") > 0
 
 
 def test_the_least_capabilities_name_everything(guest, start, metronome):
