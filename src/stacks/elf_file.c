@@ -199,3 +199,33 @@ int elf_file_read(const struct elf_file *file, uint64_t offset, size_t size, voi
   memcpy(ret, bytes + offset, size);
   return 0;
 }
+
+static size_t symbol_size(const struct elf_file *file) {
+  return gelf_fsize(file->elf, ELF_T_SYM, 1, EV_CURRENT);
+}
+
+size_t elf_file_symbol_count(const struct elf_file *file, const GElf_Shdr *table) {
+  return table->sh_size / symbol_size(file);
+}
+
+int elf_file_read_symbols(const struct elf_file *file, const GElf_Shdr *table, size_t first,
+                          size_t count, GElf_Sym *ret) {
+  Elf32_Sym narrow[ELF_SYMBOL_BATCH];
+  bool is_narrow = gelf_getclass(file->elf) == ELFCLASS32;
+  Elf_Data data = {.d_buf = is_narrow ? (void *)narrow : ret,
+                   .d_type = ELF_T_SYM,
+                   .d_size = count * symbol_size(file),
+                   .d_version = EV_CURRENT};
+  uint64_t offset = table->sh_offset + first * symbol_size(file);
+  if ((table->sh_flags & SHF_COMPRESSED) ||
+      elf_file_read(file, offset, data.d_size, data.d_buf) < 0 ||
+      !gelf_xlatetom(file->elf, &data, &data, file->header.e_ident[EI_DATA]))
+    return -EBADMSG;
+  for (size_t i = 0; is_narrow && i < count; i++)
+    ret[i] = (GElf_Sym){.st_name = narrow[i].st_name,
+                        .st_info = narrow[i].st_info,
+                        .st_shndx = narrow[i].st_shndx,
+                        .st_value = narrow[i].st_value,
+                        .st_size = narrow[i].st_size};
+  return 0;
+}

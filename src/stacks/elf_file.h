@@ -37,6 +37,13 @@ const char *elf_file_string(const Elf_Data *strings, size_t offset);
 /* Copies bytes that libelf need not keep. */
 int elf_file_read(const struct elf_file *file, uint64_t offset, size_t size, void *ret);
 
+#define ELF_SYMBOL_BATCH 512
+
+size_t elf_file_symbol_count(const struct elf_file *file, const GElf_Shdr *table);
+/* Copies at most ELF_SYMBOL_BATCH entries of a symbol table. */
+int elf_file_read_symbols(const struct elf_file *file, const GElf_Shdr *table, size_t first,
+                          size_t count, GElf_Sym *ret);
+
 /* Finds the GNU build-id among ELF notes in our byte order. */
 void build_id_from_notes(const void *notes, size_t size, struct file_identity *ret);
 bool build_ids_agree(const struct file_identity *a, const struct file_identity *b);

@@ -22,26 +22,36 @@ static bool is_code(const GElf_Sym *symbol, const char *name) {
   return type == STT_FUNC || type == STT_GNU_IFUNC || (type == STT_NOTYPE && name[0] != '$');
 }
 
+static int add_symbol(const GElf_Sym *symbol, const Elf_Data *strings, struct symbols *symbols) {
+  const char *name = elf_file_string(strings, symbol->st_name);
+  if (!is_code(symbol, name))
+    return 0;
+  size_t length = strnlen(name, SYMBOL_NAME_MAX);
+  const char *version = memchr(name + 1, '@', length - 1);
+  return symbols_add(symbols, symbol->st_value, symbol->st_size, name,
+                     version ? (size_t)(version - name) : length);
+}
+
+/* A batch at a time, since libelf's copy of a large table would come on top of ours. */
 static int add_table(const struct elf_file *file, uint32_t type, struct symbols *symbols) {
   GElf_Shdr header;
-  Elf_Data *table, *strings;
-  int error = elf_file_section_data(elf_file_find(file, NULL, type, &header),
-                                    symbols->max_bytes / 2, &table);
-  if (error < 0)
-    return error;
-  error = elf_file_section_data(elf_getscn(file->elf, header.sh_link),
-                                symbols->max_bytes - table->d_size, &strings);
+  if (!elf_file_find(file, NULL, type, &header))
+    return -ENOENT;
+  if (header.sh_size > symbols->max_bytes / 2)
+    return -EFBIG;
+  Elf_Data *strings;
+  int error = elf_file_section_data(elf_getscn(file->elf, header.sh_link),
+                                    symbols->max_bytes - header.sh_size, &strings);
   if (error < 0)
     return error == -ENOENT ? -EBADMSG : error;
-  GElf_Sym symbol;
-  for (int i = 0; error == 0 && gelf_getsym(table, i, &symbol); i++) {
-    const char *name = elf_file_string(strings, symbol.st_name);
-    if (!is_code(&symbol, name))
-      continue;
-    size_t length = strnlen(name, SYMBOL_NAME_MAX);
-    const char *version = memchr(name + 1, '@', length - 1);
-    error = symbols_add(symbols, symbol.st_value, symbol.st_size, name,
-                        version ? (size_t)(version - name) : length);
+  size_t total = elf_file_symbol_count(file, &header);
+  error = symbols_reserve(symbols, total, strings->d_size);
+  for (size_t first = 0; error == 0 && first < total; first += ELF_SYMBOL_BATCH) {
+    GElf_Sym batch[ELF_SYMBOL_BATCH];
+    size_t count = SMALLER(total - first, (size_t)ELF_SYMBOL_BATCH);
+    error = elf_file_read_symbols(file, &header, first, count, batch);
+    for (size_t i = 0; error == 0 && i < count; i++)
+      error = add_symbol(&batch[i], strings, symbols);
   }
   return error;
 }

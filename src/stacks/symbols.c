@@ -20,6 +20,14 @@ const char *symbols_name(const struct symbols *symbols, const struct symbol *sym
   return symbols->names + symbol->name;
 }
 
+int symbols_reserve(struct symbols *symbols, size_t count, size_t names_size) {
+  if (array_reserve(&symbols->items, &symbols->capacity, symbols->count + count,
+                    sizeof *symbols->items) < 0)
+    return -ENOMEM;
+  return array_reserve(&symbols->names, &symbols->names_capacity, symbols->names_size + names_size,
+                       1);
+}
+
 int symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
                 size_t length) {
   length = SMALLER(length, (size_t)SYMBOL_NAME_MAX - 1);
@@ -27,9 +35,7 @@ int symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const ch
   if (symbols_bytes(symbols) + sizeof *symbols->items + length >= symbols->max_bytes ||
       names_size > UINT32_MAX)
     return -ENOSPC;
-  if (array_reserve(&symbols->items, &symbols->capacity, symbols->count + 1,
-                    sizeof *symbols->items) < 0 ||
-      array_reserve(&symbols->names, &symbols->names_capacity, names_size, 1) < 0)
+  if (symbols_reserve(symbols, 1, length + 1) < 0)
     return -ENOMEM;
   char *copy = symbols->names + symbols->names_size;
   for (size_t i = 0; i < length; i++)
@@ -76,7 +82,7 @@ static bool is_plainer(const struct symbols *symbols, const struct symbol *a,
 static void shrink(void *items, size_t *capacity, size_t count, size_t item_size) {
   void *old;
   memcpy(&old, items, sizeof old);
-  void *shrunk = count ? realloc(old, count * item_size) : NULL;
+  void *shrunk = old ? realloc(old, LARGER(count * item_size, 1)) : NULL;
   if (shrunk) {
     memcpy(items, &shrunk, sizeof shrunk);
     *capacity = count;

@@ -30,6 +30,8 @@ enum symbol_clash {
 
 void symbols_deinit(struct symbols *symbols);
 size_t symbols_bytes(const struct symbols *symbols);
+/* Room for this many more, so that growing leaves no copies behind in the heap. */
+int symbols_reserve(struct symbols *symbols, size_t count, size_t names_size);
 /* -ENOSPC at the cap. Control characters become '?'. */
 int symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
                 size_t length);
