@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -25,7 +26,8 @@ def disk_thread_seconds(daemon):
 
 
 def merge_an_hour(daemon, directory, minute):
-    """Plants 60 copies of `minute` in a long-gone hour. Returns the CPU that merging them took."""
+    """Plants 60 copies of `minute` in a long-gone hour. Returns the CPU that merging took for each
+    of those that went into its first file, which is all of them unless they are very large."""
     for index in range(60):
         name = f"20200101T00{index:02}00Z-20200101T00{index:02}59Z-00000000-{index}-{index}"
         shutil.copy(minute, directory / f"{name}.minute.json.zst")
@@ -33,10 +35,12 @@ def merge_an_hour(daemon, directory, minute):
 
     def merged():
         os.kill(daemon.pid, signal.SIGUSR1)
-        return not any(directory.glob("2020*.minute.*"))
+        time.sleep(0.5)
+        return 60 - len(list(directory.glob("2020*.minute.*")))
 
     daemon.wait_until(merged, "the hour", 120)
-    return disk_thread_seconds(daemon) - before
+    minutes = merged()  # Once its parts have all been removed.
+    return (disk_thread_seconds(daemon) - before) / minutes
 
 
 def measure(scratch, frequency):
@@ -47,7 +51,7 @@ def measure(scratch, frequency):
             minute = daemon.wait_until(lambda: next(directory.glob("*.zst"), None), "a minute", 120)
             writing, whole = disk_thread_seconds(daemon), cpu_seconds(daemon.pid)
             os.killpg(workload.pid, signal.SIGSTOP)
-            merging = merge_an_hour(daemon, directory, minute) / 60
+            merging = merge_an_hour(daemon, directory, minute)
     stored = load(minute)
     samples = stored["samples"]
     print(f"| {frequency} Hz | {samples:,} | {len(stored['stacks']):,} "

@@ -35,7 +35,7 @@ NEW_BINARIES_PER_CGROUP, LIVE_BINARIES = 50, 2000
 CAPS_TO_REACH = ["evicted_files", "dropped_names", "dropped_cgroups"]
 # The number of series also depends on how many of the passing cgroups an interval catches at work.
 GROWTH_ALLOWED = collections.defaultdict(lambda: 0.05, Series=0.25)
-# The most that is read whole, which takes the most memory, and far more than that.
+# The most that is read whole, and far more than that.
 LARGE_SYMBOL_COUNTS = {750_000: True, 5_000_000: False}
 
 USUAL_PROCESSES, STACKS_PER_PROGRAM = 50, 8
