@@ -65,6 +65,15 @@ int dictionary_set(struct dictionary *dictionary, const char *name, const char *
   return 0;
 }
 
+int dictionary_copy(struct dictionary *ret, const struct dictionary *from) {
+  dictionary_init(ret);
+  int error = 0;
+  size_t position = 0;
+  for (const char *name; error == 0 && (name = dictionary_next(from, &position));)
+    error = dictionary_set(ret, name, dictionary_get(from, name));
+  return error;
+}
+
 const char *dictionary_get(const struct dictionary *dictionary, const char *name) {
   char key[EVENT_NAME_MAX];
   uint32_t id;

@@ -8,6 +8,8 @@ struct dictionary {
 };
 
 void dictionary_init(struct dictionary *dictionary);
+/* Initialises `ret`, even on failure. */
+int dictionary_copy(struct dictionary *ret, const struct dictionary *from);
 void dictionary_deinit(struct dictionary *dictionary);
 /* Adds or replaces; a NULL `text` removes. -ENOSPC when it is full or the name is too long. */
 int dictionary_set(struct dictionary *dictionary, const char *name, const char *text);

@@ -59,7 +59,6 @@ static bool is_core_event(yajl_val event) {
   return json_member(event, "MetricName") == NULL && (!unit || strncasecmp(unit, "cpu", 3) == 0);
 }
 
-/* With no `events`, only checks. */
 static int add_event(yajl_val event, struct dictionary *events, struct problem *problem) {
   char name[EVENT_NAME_MAX + 1], spelling[96];
   const char *written = json_text(json_member(event, "EventName"));
@@ -73,8 +72,6 @@ static int add_event(yajl_val event, struct dictionary *events, struct problem *
   /* perf leaves out the code 0 of the fixed counters. */
   if (!json_text(json_member(event, "EventCode")) && (values[UMASK] < 1 || values[UMASK] > 7))
     return problem_set(problem, -EINVAL, "it has no EventCode");
-  if (!events)
-    return 0;
   snprintf(spelling, sizeof spelling, "r%" PRIx64 ":config1=%#" PRIx64 ":period=%" PRIu64,
            encode(name, values), values[MSR_VALUE], values[PERIOD]);
   int error = dictionary_set(events, name, spelling);
@@ -105,6 +102,12 @@ int event_list_load(yajl_val document, struct dictionary *events, struct problem
   yajl_val list = YAJL_IS_ARRAY(document) ? document : json_member(document, "Events");
   if (!YAJL_IS_ARRAY(list))
     return problem_set(problem, -EINVAL, "expected a list of events, alone or under \"Events\"");
-  int error = add_events(list, NULL, problem);
-  return error < 0 ? error : add_events(list, events, problem);
+  struct dictionary longer;
+  int error = dictionary_copy(&longer, events);
+  error =
+      error < 0 ? problem_set(problem, error, "out of memory") : add_events(list, &longer, problem);
+  dictionary_deinit(error < 0 ? &longer : events);
+  if (error == 0)
+    *events = longer;
+  return error;
 }

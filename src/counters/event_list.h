@@ -4,5 +4,5 @@
 #include "counters/dictionary.h"
 #include "counters/json.h"
 
-/* Adds each core event to `events` as a raw code with modifiers, or on -EINVAL none of them. */
+/* Adds each core event to `events` as a raw code with modifiers, or on failure none of them. */
 int event_list_load(yajl_val document, struct dictionary *events, struct problem *problem);

@@ -238,6 +238,8 @@ def list_with(**fields):
     ("--list", list_with(UMask="0x100"), 'event 2 (B): UMask is "0x100"'),
     ("--list", list_with(EventCode="2A"), 'EventCode is "2A"'),
     ("--list", json.dumps([{"EventName": "UNC_M_CAS_COUNT.RD", "Unit": "iMC"}]), "uncore"),
+    ("--list", json.dumps([LIST["Events"][0], *({"EventName": f"{n:0250}", "EventCode": 1}
+                                                for n in range(20000))]), "no room for more"),
     ("--model", json.dumps(MODEL | {"formula": {}}), 'unknown key "formula"; accepted:'),
     ("--model", json.dumps(MODEL | {"extends": "ice"}), "takes one of: skylake-sp"),
     ("--model", json.dumps(MODEL | {"libpfm": "spr."}), "names of PMUs"),
