@@ -36,7 +36,7 @@ enum status command_misused(const struct command *command, const char *format, .
 static enum status reject_option(const struct command *command, int code, const char *word) {
   if (code == ':')
     return command_misused(command, "%s needs a value", word);
-  if (optopt > 0 && optopt < CHAR_MAX && strncmp(word, "--", 2) != 0)
+  if (optopt > 0 && optopt < CHAR_MAX && !starts_with(word, "--"))
     return command_misused(command, "%s has no option -%c", command->name, optopt);
   return command_misused(command, "%s has no option %s", command->name, word);
 }

@@ -24,12 +24,12 @@ static double count_of(const char *output, const char *event) {
   for (const char *line = output; line && *line; line = strchr(line + 1, '\n')) {
     char *end;
     double count = strtod(line, &end);
-    if (end == line || strncmp(end, ";;", 2) != 0)
+    if (end == line || !starts_with(end, ";;"))
       continue;
     const char *name = end + 2;
-    if (strncmp(name, "cpu_core/", strlen("cpu_core/")) == 0)
+    if (starts_with(name, "cpu_core/"))
       name += strlen("cpu_core/");
-    if (strncmp(name, event, strlen(event)) == 0)
+    if (starts_with(name, event))
       return count;
   }
   return NAN;

@@ -84,7 +84,7 @@ static bool scan_word_or_number(struct scanner *scanner) {
     return take(scanner, TOKEN_NUMBER, number);
   /* Bare addresses come out as several values, which matters only to other plugins. This one
    * would otherwise come out as none. */
-  if (strncmp(scanner->at, "::", 2) == 0)
+  if (starts_with(scanner->at, "::"))
     word = 2;
   if (!word)
     return false;

@@ -60,7 +60,7 @@ static int check_syntax(const char *text, size_t size, struct problem *problem) 
 int json_parse(const char *text, size_t size, yajl_val *ret, struct problem *problem) {
   if (strlen(text) != size)
     return problem_set(problem, -EINVAL, "it holds NUL bytes; if it is UTF-16, save it as UTF-8");
-  if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+  if (starts_with(text, BYTE_ORDER_MARK))
     text += strlen(BYTE_ORDER_MARK);
   int error = check_syntax(text, strlen(text), problem);
   if (error < 0)

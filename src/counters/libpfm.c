@@ -23,7 +23,7 @@ static void start_library(void) {
     return;
   lent[kept++] = setting;
   for (size_t i = 0; i < count; i++)
-    if (strncmp(original[i], "LIBPFM_", strlen("LIBPFM_")) != 0)
+    if (!starts_with(original[i], "LIBPFM_"))
       lent[kept++] = original[i];
   environ = lent;
   pfm_initialize();

@@ -57,7 +57,7 @@ int cgroup_of_process(pid_t pid, char **ret) {
   if (error < 0)
     return error;
   for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-    if (strncmp(line, "0::/", 4) == 0) {
+    if (starts_with(line, "0::/")) {
       *ret = strdup(line + 4);
       return *ret ? 0 : -ENOMEM;
     }

@@ -37,7 +37,7 @@ int cpu_times_read(struct cpu_times *times) {
   times->count = 0;
   int error = file_read("/proc/stat", 16 * MIB, &text, NULL);
   for (char *rest = text, *line; error == 0 && (line = strsep(&rest, "\n"));)
-    if (strncmp(line, "cpu", 3) == 0 && isdigit((unsigned char)line[3]))
+    if (starts_with(line, "cpu") && isdigit((unsigned char)line[3]))
       error = add_line(times, line + 3, tick_ns);
   if (error < 0)
     times->count = 0;

@@ -76,7 +76,7 @@ int build_ids_read(struct build_ids *ids, struct cursor records) {
 }
 
 bool mapping_is_kernel_image(const struct mapping_record *mapping) {
-  return mapping->kernel && strncmp(mapping->path, KERNEL_PATH, strlen(KERNEL_PATH)) == 0;
+  return mapping->kernel && starts_with(mapping->path, KERNEL_PATH);
 }
 
 void build_ids_fill(const struct build_ids *ids, struct mapping_record *mapping) {

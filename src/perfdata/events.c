@@ -126,7 +126,7 @@ static bool samples_loads_alone(const struct capture_event *event) {
 /* "cpu_core/cycles/P" and "cpu_atom/cycles/P" are one event to the user: "cycles:P". */
 static void drop_hybrid_pmu(char *name, size_t size) {
   const char *first = strchr(name, '/'), *last = strrchr(name, '/');
-  if (strncmp(name, "cpu_", strlen("cpu_")) != 0 || last - first < 2)
+  if (!starts_with(name, "cpu_") || last - first < 2)
     return;
   char plain[sizeof((struct capture_event *)0)->name];
   snprintf(plain, sizeof plain, "%.*s%s%s", (int)(last - first - 1), first + 1, last[1] ? ":" : "",
