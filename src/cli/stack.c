@@ -44,11 +44,11 @@ static void begin_match(struct search *search, const char *kind, const char *nam
   print_line(kind, name);
 }
 
-static void print_share(const char *role, struct tally tally, struct tally whole,
+static void print_share(const char *role, struct amount amount, struct amount whole,
                         const struct profile_event *event) {
-  printf("%s%" PRIu64 " samples", role, tally.samples);
+  printf("%s%" PRIu64 " samples", role, amount.samples);
   if (whole.weight)
-    printf(", %.2f%%", 100.0 * (double)tally.weight / (double)whole.weight);
+    printf(", %.2f%%", 100.0 * (double)amount.weight / (double)whole.weight);
   print_line(" of ", event->name);
 }
 
@@ -63,7 +63,7 @@ static void search_stacks(struct search *search, const struct ranking *ranking,
       print_line("  ", RANKING_CUT_FRAME);
     for (size_t depth = stack->depth; depth-- > 0;)
       print_line("  ", profile_text(search->profile, stack->functions[depth]));
-    print_share("", stack->tally, ranking->whole, event);
+    print_share("", stack->amount, ranking->whole, event);
   }
 }
 

@@ -45,35 +45,35 @@ static uint32_t function_name(struct call_tree *tree, struct source *source, uin
   return source->names[text];
 }
 
-static void count_at(struct call_tree *tree, uint32_t id, int side, struct tally tally) {
+static void count_at(struct call_tree *tree, uint32_t id, int side, struct amount amount) {
   struct call_node *node = intern_value(&tree->nodes, id);
-  node->weight[side] += tally.weight;
-  node->samples += side == TREE_NOW ? tally.samples : 0;
+  node->weight[side] += amount.weight;
+  node->samples += side == TREE_NOW ? amount.samples : 0;
 }
 
 /* Moves `*at` to its child of this name and counts there. */
 static bool descend(struct call_tree *tree, uint32_t *at, uint32_t name, int side,
-                    struct tally tally) {
+                    struct amount amount) {
   struct edge edge = {*at, name};
   if (name == NO_NAME || intern_add(&tree->nodes, &edge, sizeof edge, at) < 0)
     return false;
   ((struct call_node *)intern_value(&tree->nodes, *at))->name = name;
-  count_at(tree, *at, side, tally);
+  count_at(tree, *at, side, amount);
   return true;
 }
 
 static bool add_stack(struct call_tree *tree, struct source *source,
                       const struct profile_stack *stack) {
   const struct profile *profile = source->profile;
-  struct tally tally = {stack->samples, stack->weight};
+  struct amount amount = {stack->samples, stack->weight};
   uint32_t at = CALL_TREE_ROOT;
   uint32_t process = name_of(tree, process_name(profile, stack->labels.process));
-  bool added = descend(tree, &at, process, source->side, tally);
+  bool added = descend(tree, &at, process, source->side, amount);
   if (added && stack->labels.cut)
-    added = descend(tree, &at, name_of(tree, RANKING_CUT_FRAME), source->side, tally);
+    added = descend(tree, &at, name_of(tree, RANKING_CUT_FRAME), source->side, amount);
   for (size_t level = stack->depth; added && level--;) {
     uint32_t function = profile_frame_at(profile, stack->frames[level]).function;
-    added = descend(tree, &at, function_name(tree, source, function), source->side, tally);
+    added = descend(tree, &at, function_name(tree, source, function), source->side, amount);
   }
   return added;
 }
@@ -93,20 +93,19 @@ static int add_side(struct call_tree *tree, const struct profile *profile, int s
     return -ENOMEM;
   memset(names, 0xff, profile->texts.count * sizeof *names);
   struct source source = {profile, side, names};
-  struct tally held = {0};
+  struct amount held = {0};
   for (uint32_t id = 0; id < profile->stacks.count; id++) {
     struct profile_stack stack = profile_stack_at(profile, id);
     if (!labels_match(profile, &stack.labels, event, task))
       continue;
     if (!add_stack(tree, &source, &stack))
       return -ENOMEM;
-    tally_add(&held, (struct tally){stack.samples, stack.weight});
+    amount_add(&held, (struct amount){stack.samples, stack.weight});
   }
   note_kinds(tree, &source);
-  /* What the profile could not hold belongs to no known task. */
-  struct tally whole =
-      task ? held : (struct tally){profile->events[event].samples, profile->events[event].weight};
-  struct tally rest = tally_less(whole, held);
+  struct amount whole =
+      ranking_whole(profile, &(struct ranking_filter){.event = event, .task = task}, held);
+  struct amount rest = amount_less(whole, held);
   count_at(tree, CALL_TREE_ROOT, side, whole);
   uint32_t at = CALL_TREE_ROOT;
   return !rest.weight || descend(tree, &at, name_of(tree, OTHER_FRAME), side, rest) ? 0 : -ENOMEM;
@@ -148,7 +147,7 @@ int call_tree_init(struct call_tree *tree, struct intern *names, const struct re
   /* The profiles' own caps bound it: there is at most a node for each frame of a stack. */
   intern_init(&tree->nodes, sizeof(struct call_node), SIZE_MAX);
   uint32_t root = NO_NAME;
-  if (!descend(tree, &root, name_of(tree, "all"), TREE_NOW, (struct tally){0}))
+  if (!descend(tree, &root, name_of(tree, "all"), TREE_NOW, (struct amount){0}))
     return -ENOMEM;
   int error = add_side(tree, &report->recording->profile, TREE_NOW, event, task);
   int earlier = report_baseline_event(report, event);

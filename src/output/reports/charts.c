@@ -13,10 +13,10 @@
 struct side {
   const struct profile *profile;
   uint32_t event;
-  struct tally whole, held, cut;
+  struct amount whole, held, cut;
   bool has_callers;
   struct intern functions;        /* from (process, function) to a ranked_function */
-  struct intern processes, tasks; /* from a text to its tally */
+  struct intern processes, tasks; /* from a text to its amount */
 };
 
 struct line_key {
@@ -33,7 +33,7 @@ static int count_under(struct intern *sums, const void *key, size_t size,
   uint32_t id;
   if (intern_add(sums, key, size, &id) < 0)
     return -ENOMEM;
-  tally_add(intern_value(sums, id), (struct tally){stack->samples, stack->weight});
+  amount_add(intern_value(sums, id), (struct amount){stack->samples, stack->weight});
   return 0;
 }
 
@@ -48,8 +48,8 @@ static int count_function(struct side *side, const struct ranked_function *part)
   struct ranked_function *function = intern_value(&side->functions, id);
   function->process = part->process;
   function->function = part->function;
-  tally_add(&function->self, part->self);
-  tally_add(&function->total, part->total);
+  amount_add(&function->self, part->self);
+  amount_add(&function->total, part->total);
   return 0;
 }
 
@@ -74,10 +74,10 @@ static int count_functions(struct side *side, const struct report *report) {
 }
 
 static int count_labels(struct side *side, const struct profile_stack *stack) {
-  struct tally tally = {stack->samples, stack->weight};
-  tally_add(&side->held, tally);
+  struct amount amount = {stack->samples, stack->weight};
+  amount_add(&side->held, amount);
   if (stack->labels.cut)
-    tally_add(&side->cut, tally);
+    amount_add(&side->cut, amount);
   side->has_callers |= stack->depth > 1;
   int error =
       count_text(&side->processes, process_name(side->profile, stack->labels.process), stack);
@@ -90,8 +90,8 @@ static int side_init(struct side *side, const struct report *report, const struc
                      uint32_t event) {
   *side = (struct side){.profile = profile, .event = event};
   intern_init(&side->functions, sizeof(struct ranked_function), SIZE_MAX);
-  intern_init(&side->processes, sizeof(struct tally), SIZE_MAX);
-  intern_init(&side->tasks, sizeof(struct tally), SIZE_MAX);
+  intern_init(&side->processes, sizeof(struct amount), SIZE_MAX);
+  intern_init(&side->tasks, sizeof(struct amount), SIZE_MAX);
   int error = count_functions(side, report);
   for (uint32_t id = 0; !error && id < profile->stacks.count; id++) {
     struct profile_stack stack = profile_stack_at(profile, id);
@@ -130,9 +130,9 @@ static const struct ranked_function *counterpart(const struct side *from,
 
 static int add_bar(struct event_charts *charts, enum chart_kind kind, struct bar bar) {
   struct chart *chart = &charts->charts[kind];
-  bar.percent = percent_of_whole(bar.tally.weight, charts->whole.weight);
+  bar.percent = percent_of_whole(bar.amount.weight, charts->whole.weight);
   if (kind == CHART_CHANGES ? !(fabs(bar.percent - bar.baseline_percent) >= CHANGE_MIN)
-                            : !bar.tally.samples)
+                            : !bar.amount.samples)
     return 0;
   if (array_reserve(&chart->bars, &chart->capacity, chart->count + 1, sizeof bar) < 0)
     return -ENOMEM;
@@ -152,9 +152,9 @@ static int chart_functions(struct event_charts *charts, const struct side *now,
     const struct ranked_function *function = intern_value(&now->functions, id);
     const struct ranked_function *earlier = counterpart(now, function, before);
     struct bar self = function_bar(now, function->process, function->function), total = self;
-    self.tally = function->self;
+    self.amount = function->self;
     self.baseline_percent = side_percent(before, earlier ? earlier->self.weight : 0);
-    total.tally = function->total;
+    total.amount = function->total;
     total.baseline_percent = side_percent(before, earlier ? earlier->total.weight : 0);
     if (add_bar(charts, CHART_SELF, self) < 0 || add_bar(charts, CHART_CHANGES, self) < 0 ||
         add_bar(charts, CHART_TOTAL, total) < 0)
@@ -178,10 +178,10 @@ static int chart_labels(struct event_charts *charts, enum chart_kind kind, const
     size_t size;
     uint32_t match;
     const char *name = intern_key(sums, id, &size);
-    struct tally was = {0};
+    struct amount was = {0};
     if (intern_find(earlier, name, size, &match))
-      was = *(struct tally *)intern_value(earlier, match);
-    struct bar bar = {.tally = *(struct tally *)intern_value(sums, id),
+      was = *(struct amount *)intern_value(earlier, match);
+    struct bar bar = {.amount = *(struct amount *)intern_value(sums, id),
                       .baseline_percent = side_percent(before, was.weight)};
     /* The side's own copy of the name goes before the chart does. */
     name = intern_find(&now->profile->texts, name, size, &match)
@@ -212,7 +212,7 @@ static int chart_lines(struct event_charts *charts, const struct report *report,
                        const struct side *now) {
   const struct profile *profile = now->profile;
   __attribute__((cleanup(intern_deinit))) struct intern sums;
-  intern_init(&sums, sizeof(struct tally), SIZE_MAX);
+  intern_init(&sums, sizeof(struct amount), SIZE_MAX);
   int error = find_leaf_lines(charts, report, now);
   for (uint32_t id = 0; !error && id < profile_leaf_count(profile); id++) {
     struct profile_stack stack = profile_leaf_at(profile, id);
@@ -227,7 +227,7 @@ static int chart_lines(struct event_charts *charts, const struct report *report,
     struct bar bar = function_bar(now, key->process, key->function);
     bar.file = source_lines_file(&charts->lines, key->source);
     bar.line = key->source.line;
-    bar.tally = *(struct tally *)intern_value(&sums, id);
+    bar.amount = *(struct amount *)intern_value(&sums, id);
     error = add_bar(charts, CHART_LINES, bar);
   }
   return error;
@@ -269,7 +269,7 @@ int event_charts_init(struct event_charts *charts, const struct report *report, 
     return -ENOMEM;
   charts->whole = now.whole;
   charts->cut = now.cut;
-  charts->folded = tally_less(now.whole, now.held);
+  charts->folded = amount_less(now.whole, now.held);
   charts->has_callers = now.has_callers;
   charts->compared = before.whole.weight != 0;
   if (chart_functions(charts, &now, &before) < 0 || chart_lines(charts, report, &now) < 0 ||

@@ -18,7 +18,7 @@ enum chart_kind {
 struct bar {
   const char *process, *function, *file, *task;
   uint32_t line;
-  struct tally tally;
+  struct amount amount;
   double percent;
   double baseline_percent; /* NAN when there is nothing to compare with */
 };
@@ -31,9 +31,9 @@ struct chart {
 
 struct event_charts {
   const struct profile_event *event;
-  struct tally whole;
-  struct tally cut;    /* stacks without their outermost callers */
-  struct tally folded; /* stacks that the profile could not hold */
+  struct amount whole;
+  struct amount cut;    /* stacks without their outermost callers */
+  struct amount folded; /* stacks that the profile could not hold */
   bool has_callers, compared;
   struct chart charts[CHART_COUNT];
   struct source_lines lines;

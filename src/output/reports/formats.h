@@ -32,8 +32,5 @@ void json_put_name(yajl_gen json, const char *name);
 bool report_shows_event(const struct report *report, uint32_t event);
 /* The baseline's index for an event of the recording; -1 without a baseline or such an event. */
 int report_baseline_event(const struct report *report, uint32_t event);
-/* Whether a stack is of this event and, unless `task` is NULL, in that task. */
-bool labels_match(const struct profile *profile, const struct stack_labels *labels, uint32_t event,
-                  const char *task);
 /* Never empty. */
 const char *process_name(const struct profile *profile, uint32_t text);

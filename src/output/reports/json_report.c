@@ -168,8 +168,8 @@ static void put_bar(yajl_gen json, const struct bar *bar) {
   put_known_name(json, "file", bar->file);
   put_known_integer(json, "line", bar->line);
   put_known_name(json, "task", bar->task);
-  json_member_integer(json, "samples", bar->tally.samples);
-  json_member_integer(json, "weight", bar->tally.weight);
+  json_member_integer(json, "samples", bar->amount.samples);
+  json_member_integer(json, "weight", bar->amount.weight);
   put_known_real(json, "percent", bar->percent, SHARE_DIGITS);
   put_known_real(json, "baseline_percent", bar->baseline_percent, SHARE_DIGITS);
   yajl_gen_map_close(json);

@@ -53,12 +53,6 @@ int report_baseline_event(const struct report *report, uint32_t event) {
   return -1;
 }
 
-bool labels_match(const struct profile *profile, const struct stack_labels *labels, uint32_t event,
-                  const char *task) {
-  return labels->event == event &&
-         (!task || strcmp(task, profile_text(profile, labels->task)) == 0);
-}
-
 const char *process_name(const struct profile *profile, uint32_t text) {
   return text == PROFILE_NO_TEXT ? "[unknown]" : profile_text(profile, text);
 }

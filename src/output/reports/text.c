@@ -255,7 +255,7 @@ static void print_chart(const struct report *report, const struct event_charts *
     if (!isnan(bar->baseline_percent))
       used += fprintf(report->out, "%+6.1f ", bar->percent - bar->baseline_percent);
     print_bar(report, bar_length(bar, kind) / bar_length(chart->bars, kind), BAR_COLUMNS, true);
-    used += BAR_COLUMNS + fprintf(report->out, " %8" PRIu64 "  ", bar->tally.samples);
+    used += BAR_COLUMNS + fprintf(report->out, " %8" PRIu64 "  ", bar->amount.samples);
     print_bar_name(report, bar, SMALLER(process_columns, (size_t)PROCESS_COLUMNS_MAX),
                    (size_t)used);
   }

@@ -24,6 +24,18 @@ struct memo {
   uint32_t last_stack;  /* as a function: the last stack that counted it */
 };
 
+bool labels_match(const struct profile *profile, const struct stack_labels *labels, uint32_t event,
+                  const char *task) {
+  return labels->event == event &&
+         (!task || strcmp(task, profile_text(profile, labels->task)) == 0);
+}
+
+struct amount ranking_whole(const struct profile *profile, const struct ranking_filter *filter,
+                            struct amount held) {
+  const struct profile_event *event = &profile->events[filter->event];
+  return filter->cgroup || filter->task ? held : (struct amount){event->samples, event->weight};
+}
+
 static bool passes(const struct profile *profile, const struct ranking_filter *filter,
                    const struct stack_labels *labels, struct memo *memos) {
   enum verdict *verdict = &memos[labels->cgroup].verdict;
@@ -32,8 +44,7 @@ static bool passes(const struct profile *profile, const struct ranking_filter *f
         !filter->cgroup || cgroup_contains(filter->cgroup, profile_text(profile, labels->cgroup))
             ? INSIDE
             : OUTSIDE;
-  return labels->event == filter->event && *verdict == INSIDE &&
-         (!filter->task || strcmp(filter->task, profile_text(profile, labels->task)) == 0);
+  return *verdict == INSIDE && labels_match(profile, labels, filter->event, filter->task);
 }
 
 static int merge_stack(struct ranking *ranking, const struct profile *profile,
@@ -47,9 +58,9 @@ static int merge_stack(struct ranking *ranking, const struct profile *profile,
   uint32_t id;
   if (intern_add(&ranking->stack_keys, &key, size, &id) < 0)
     return -ENOMEM;
-  struct tally tally = {stack->samples, stack->weight};
-  tally_add(intern_value(&ranking->stack_keys, id), tally);
-  tally_add(&ranking->whole, tally);
+  struct amount amount = {stack->samples, stack->weight};
+  amount_add(intern_value(&ranking->stack_keys, id), amount);
+  amount_add(&ranking->whole, amount);
   return 0;
 }
 
@@ -73,7 +84,7 @@ static int list_stacks(struct ranking *ranking, const struct profile *profile,
         .cut = key[1],
         .functions = key + 2,
         .depth = size / sizeof *key - 2,
-        .tally = *(struct tally *)intern_value(&ranking->stack_keys, id),
+        .amount = *(struct amount *)intern_value(&ranking->stack_keys, id),
     };
   }
   return 0;
@@ -96,9 +107,9 @@ static int count_functions(struct ranking *ranking, uint32_t link, struct memo *
       memo->place = (uint32_t)ranking->function_count;
     }
     struct ranked_function *function = &ranking->functions[memo->place - 1];
-    tally_add(&function->total, stack->tally);
+    amount_add(&function->total, stack->amount);
     if (level == 0)
-      tally_add(&function->self, stack->tally);
+      amount_add(&function->self, stack->amount);
   }
   return 0;
 }
@@ -124,17 +135,14 @@ int ranking_init(struct ranking *ranking, const struct profile *profile,
                  const struct ranking_filter *filter) {
   *ranking = (struct ranking){0};
   /* The profile's own cap bounds these tables: they hold no more than its stacks do. */
-  intern_init(&ranking->stack_keys, sizeof(struct tally), SIZE_MAX);
+  intern_init(&ranking->stack_keys, sizeof(struct amount), SIZE_MAX);
   CLEANUP_FREE struct memo *memos = calloc(profile->texts.count, sizeof *memos);
   if (!memos || list_stacks(ranking, profile, filter, memos) < 0 ||
       list_functions(ranking, memos) < 0) {
     ranking_deinit(ranking);
     return -ENOMEM;
   }
-  if (!filter->cgroup && !filter->task) {
-    const struct profile_event *event = &profile->events[filter->event];
-    ranking->whole = (struct tally){event->samples, event->weight};
-  }
+  ranking->whole = ranking_whole(profile, filter, ranking->whole);
   return 0;
 }
 

@@ -13,23 +13,23 @@ struct ranking_filter {
   const char *task;   /* NULL for all */
 };
 
-struct tally {
+struct amount {
   uint64_t samples, weight;
 };
 
-static inline void tally_add(struct tally *into, struct tally tally) {
-  into->samples += tally.samples;
-  into->weight += tally.weight;
+static inline void amount_add(struct amount *into, struct amount amount) {
+  into->samples += amount.samples;
+  into->weight += amount.weight;
 }
 
-static inline struct tally tally_less(struct tally whole, struct tally part) {
-  return (struct tally){whole.samples - part.samples, whole.weight - part.weight};
+static inline struct amount amount_less(struct amount whole, struct amount part) {
+  return (struct amount){whole.samples - part.samples, whole.weight - part.weight};
 }
 
 struct ranked_function {
   uint32_t process, function;
-  struct tally self;  /* zero for one that was never the leaf */
-  struct tally total; /* recursion counts once */
+  struct amount self;  /* zero for one that was never the leaf */
+  struct amount total; /* recursion counts once */
 };
 
 struct ranked_stack {
@@ -37,18 +37,25 @@ struct ranked_stack {
   bool cut;
   const uint32_t *functions; /* leaf first */
   size_t depth;
-  struct tally tally;
+  struct amount amount;
 };
 
 struct ranking {
-  /* What shares are taken of. Unfiltered, it includes stacks that the profile could not hold. */
-  struct tally whole;
+  struct amount whole;
   struct ranked_function *functions;
   size_t function_count, function_capacity;
   struct ranked_stack *stacks;
   size_t stack_count;
   struct intern stack_keys;
 };
+
+/* Whether a stack is of this event and, unless `task` is NULL, in that task. */
+bool labels_match(const struct profile *profile, const struct stack_labels *labels, uint32_t event,
+                  const char *task);
+/* What shares are taken of, given the sum of the stacks that pass. Those that the profile could not
+ * hold belong to no known cgroup or task, so they count only where there is no such filter. */
+struct amount ranking_whole(const struct profile *profile, const struct ranking_filter *filter,
+                            struct amount held);
 
 /* Both lists are in no order. On -ENOMEM there is nothing to release. */
 int ranking_init(struct ranking *ranking, const struct profile *profile,

@@ -86,7 +86,7 @@ static struct contest enter_stacks(struct entrants *entrants) {
     uint64_t identity = hashes[stack->process] + stack->cut;
     for (size_t level = 0; level < stack->depth; level++)
       identity = chain(identity, hashes[stack->functions[level]]);
-    entrants->candidates[i] = (struct candidate){identity, stack->tally};
+    entrants->candidates[i] = (struct candidate){identity, stack->amount};
   }
   return (struct contest){.count = entrants->ranking.stack_count, .name = name_stack_at};
 }
@@ -140,7 +140,7 @@ bool stack_series_send(struct stack_series *series, const struct stack_round *ro
                           (room - UNLISTED_SERIES) / STACK_LIST_COUNT, sender);
   if (!filter)
     return complete;
-  struct tally whole = entrants.ranking.whole;
+  struct amount whole = entrants.ranking.whole;
   bool timed = round->profile->events[filter->event].unit == PROFILE_NANOSECONDS;
   struct family counts = {plugins[STACK_LIST_STACKS], plugin_instance, "count"};
   send_gauge(sender, counts, "samples", (double)whole.samples);

@@ -24,7 +24,7 @@ void top_list_deinit(struct top_list *list) {
 
 static void outsiders_offer(struct outsiders *outsiders, const struct candidate *candidate) {
   size_t at = outsiders->count;
-  while (at && outsiders->items[at - 1]->tally.weight < candidate->tally.weight)
+  while (at && outsiders->items[at - 1]->amount.weight < candidate->amount.weight)
     at--;
   if (at == outsiders->capacity)
     return;
@@ -45,11 +45,11 @@ static int weigh(struct top_list *list, const struct contest *contest,
   }
   for (size_t i = 0; i < contest->count; i++) {
     const struct candidate *candidate = &contest->candidates[i];
-    if (!candidate->tally.weight)
+    if (!candidate->amount.weight)
       continue;
     struct top_member *member = table_get(&members, candidate->identity);
     if (member)
-      member->weight = candidate->tally.weight;
+      member->weight = candidate->amount.weight;
     else
       outsiders_offer(outsiders, candidate);
   }
@@ -79,17 +79,17 @@ static void seat_outsiders(struct top_list *list, const struct contest *contest,
     const struct candidate *outsider = outsiders->items[i];
     bool displaces = staying + newcomers >= SMALLER(contest->places, contest->room);
     if (displaces &&
-        (!staying || (double)outsider->tally.weight <=
+        (!staying || (double)outsider->amount.weight <=
                          DISPLACING_RATIO * (double)list->members[staying - 1].weight)) {
       if (staying + newcomers < contest->places)
         drops_add(DROP_SERIES,
                   SMALLER(contest->places - staying - newcomers, outsiders->count - i));
       return;
     }
-    struct top_member member = {.identity = outsider->identity, .weight = outsider->tally.weight};
+    struct top_member member = {.identity = outsider->identity, .weight = outsider->amount.weight};
     contest->name(contest->context, (size_t)(outsider - contest->candidates), member.name);
     struct name_claim claim = {(double)member.weight / (double)contest->whole_weight,
-                               outsider->tally.samples, contest->of_leaves};
+                               outsider->amount.samples, contest->of_leaves};
     if (name_taken(list, member.name) || !name_budget_admit(budget, member.name, claim))
       continue;
     if (displaces)

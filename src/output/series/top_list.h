@@ -8,7 +8,7 @@
 
 struct candidate {
   uint64_t identity; /* the same in every interval; a well-mixed hash */
-  struct tally tally;
+  struct amount amount;
 };
 
 /* What one interval offers to a list. */
