@@ -103,6 +103,11 @@ static int adopt(struct elf_file *file, Elf *elf, int fd, void *bytes) {
   return error;
 }
 
+static bool others_can_write(const struct stat *status) {
+  return (status->st_uid != 0 && status->st_uid != geteuid()) ||
+         (status->st_mode & (S_IWGRP | S_IWOTH));
+}
+
 /* libelf reads the header for itself, by when the file's owner may have swapped it for one with
  * billions of sections. So it begins on a stand-in that has the checked header and the same size,
  * whose descriptor then becomes the file's. Replaces `*fd` by that descriptor. */
@@ -112,7 +117,7 @@ static Elf *begin_with_header(int *fd, const void *header, size_t size) {
   if (fstat(*fd, &status) < 0 || getrlimit(RLIMIT_FSIZE, &limit) < 0)
     return NULL;
   if (limit.rlim_cur < (rlim_t)status.st_size) /* a stand-in would raise SIGXFSZ */
-    return elf_begin(*fd, ELF_C_READ, NULL);
+    return others_can_write(&status) ? NULL : elf_begin(*fd, ELF_C_READ, NULL);
   CLEANUP_CLOSE int real = *fd;
   *fd = memfd_create("elf", MFD_CLOEXEC);
   if (*fd < 0 || ftruncate(*fd, status.st_size) < 0 || write(*fd, header, size) != (ssize_t)size)
@@ -156,7 +161,8 @@ void elf_file_close(struct elf_file *file) {
   *file = (struct elf_file){0};
 }
 
-const char *elf_file_string(const Elf_Data *strings, size_t offset) {
+/* NULL unless a whole string lies at `offset`. */
+static const char *string_at(const Elf_Data *strings, size_t offset) {
   if (!strings || offset >= strings->d_size)
     return NULL;
   const char *text = strings->d_buf;
@@ -168,7 +174,7 @@ Elf_Scn *elf_file_find(const struct elf_file *file, const char *name, uint32_t t
   for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
     if (!gelf_getshdr(section, ret))
       return NULL;
-    const char *its_name = elf_file_string(file->section_names, ret->sh_name);
+    const char *its_name = string_at(file->section_names, ret->sh_name);
     if (ret->sh_type != SHT_NOBITS &&
         (name ? its_name && !strcmp(its_name, name) : ret->sh_type == type))
       return section;

@@ -32,8 +32,6 @@ Elf_Scn *elf_file_find(const struct elf_file *file, const char *name, uint32_t t
                        GElf_Shdr *ret);
 /* Lasts until the file is closed. -EFBIG past `max_bytes`. */
 int elf_file_section_data(Elf_Scn *section, size_t max_bytes, Elf_Data **ret);
-/* NULL unless a whole string lies at `offset`. */
-const char *elf_file_string(const Elf_Data *strings, size_t offset);
 /* Copies bytes that libelf need not keep. */
 int elf_file_read(const struct elf_file *file, uint64_t offset, size_t size, void *ret);
 

@@ -13,45 +13,60 @@
 #define CHECKSUM_MAX_BYTES (256 * MIB)
 /* xz -9 asks for this much address space, but touches no more of it than it writes. */
 #define XZ_MEMORY_MAX (80 * MIB)
+/* Only a table near the cap must be packed this well, and symbol tables usually do better. */
+#define PACKING_RATIO_MIN 4
 
 static bool is_code(const GElf_Sym *symbol, const char *name) {
   int type = GELF_ST_TYPE(symbol->st_info);
-  if (!name || !name[0] || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS)
+  if (!name[0] || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS)
     return false;
   /* Assembly often leaves out the type; "$x" and its like only mark kinds of content. */
   return type == STT_FUNC || type == STT_GNU_IFUNC || (type == STT_NOTYPE && name[0] != '$');
 }
 
-static int add_symbol(const GElf_Sym *symbol, const Elf_Data *strings, struct symbols *symbols) {
-  const char *name = elf_file_string(strings, symbol->st_name);
+static void add_symbol(const GElf_Sym *symbol, char *name, struct symbols *symbols) {
   if (!is_code(symbol, name))
-    return 0;
+    return;
   size_t length = strnlen(name, SYMBOL_NAME_MAX);
   const char *version = memchr(name + 1, '@', length - 1);
-  return symbols_add(symbols, symbol->st_value, symbol->st_size, name,
-                     version ? (size_t)(version - name) : length);
+  symbols_add_in_place(symbols, symbol->st_value, symbol->st_size, name,
+                       version ? (size_t)(version - name) : length);
 }
 
-/* A batch at a time, since libelf's copy of a large table would come on top of ours. */
+/* Makes room for `count` symbols, and puts their string table where the names are kept. */
+static int read_strings(const struct elf_file *file, const GElf_Shdr *strings, size_t count,
+                        struct symbols *symbols) {
+  if (!strings->sh_size || strings->sh_type == SHT_NOBITS || (strings->sh_flags & SHF_COMPRESSED))
+    return -EBADMSG;
+  int error = symbols_reserve(symbols, count, strings->sh_size);
+  if (error < 0)
+    return error;
+  char *names = symbols->names + symbols->names_size;
+  if (elf_file_read(file, strings->sh_offset, strings->sh_size, names) < 0 ||
+      names[strings->sh_size - 1])
+    return -EBADMSG;
+  symbols->names_size += strings->sh_size;
+  return 0;
+}
+
+/* Not through libelf, whose copies of a large table and its strings would come on top of ours. */
 static int add_table(const struct elf_file *file, uint32_t type, struct symbols *symbols) {
-  GElf_Shdr header;
+  GElf_Shdr header, strings;
   if (!elf_file_find(file, NULL, type, &header))
     return -ENOENT;
   if (header.sh_size > symbols->max_bytes / 2)
     return -EFBIG;
-  Elf_Data *strings;
-  int error = elf_file_section_data(elf_getscn(file->elf, header.sh_link),
-                                    symbols->max_bytes - header.sh_size, &strings);
-  if (error < 0)
-    return error == -ENOENT ? -EBADMSG : error;
-  size_t total = elf_file_symbol_count(file, &header);
-  error = symbols_reserve(symbols, total, strings->d_size);
+  if (!gelf_getshdr(elf_getscn(file->elf, header.sh_link), &strings))
+    return -EBADMSG;
+  size_t total = elf_file_symbol_count(file, &header), names_at = symbols->names_size;
+  int error = read_strings(file, &strings, total, symbols);
   for (size_t first = 0; error == 0 && first < total; first += ELF_SYMBOL_BATCH) {
     GElf_Sym batch[ELF_SYMBOL_BATCH];
     size_t count = SMALLER(total - first, (size_t)ELF_SYMBOL_BATCH);
     error = elf_file_read_symbols(file, &header, first, count, batch);
     for (size_t i = 0; error == 0 && i < count; i++)
-      error = add_symbol(&batch[i], strings, symbols);
+      if (batch[i].st_name < strings.sh_size)
+        add_symbol(&batch[i], symbols->names + names_at + batch[i].st_name, symbols);
   }
   return error;
 }
@@ -129,9 +144,9 @@ static int add_by_debug_link(const struct image_request *request, const struct e
 static int add_debug_data(const struct elf_file *file, struct symbols *symbols) {
   GElf_Shdr header;
   Elf_Data *packed;
-  size_t max_size = symbols->max_bytes / 2, read = 0, size = 0;
-  int error =
-      elf_file_section_data(elf_file_find(file, ".gnu_debugdata", 0, &header), max_size, &packed);
+  size_t max_size = (symbols->max_bytes - symbols_bytes(symbols)) / 2, read = 0, size = 0;
+  int error = elf_file_section_data(elf_file_find(file, ".gnu_debugdata", 0, &header),
+                                    max_size / PACKING_RATIO_MIN, &packed);
   if (error < 0)
     return error;
   CLEANUP_FREE uint8_t *bytes = malloc(max_size);

@@ -21,6 +21,10 @@ const char *symbols_name(const struct symbols *symbols, const struct symbol *sym
 }
 
 int symbols_reserve(struct symbols *symbols, size_t count, size_t names_size) {
+  size_t room = symbols->max_bytes - symbols_bytes(symbols);
+  if (count > room / sizeof *symbols->items || names_size > room - count * sizeof *symbols->items ||
+      symbols->names_size + names_size > UINT32_MAX)
+    return -ENOSPC;
   if (array_reserve(&symbols->items, &symbols->capacity, symbols->count + count,
                     sizeof *symbols->items) < 0)
     return -ENOMEM;
@@ -28,25 +32,29 @@ int symbols_reserve(struct symbols *symbols, size_t count, size_t names_size) {
                        1);
 }
 
-int symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
-                size_t length) {
+void symbols_add_in_place(struct symbols *symbols, uint64_t start, uint64_t size, char *name,
+                          size_t length) {
   length = SMALLER(length, (size_t)SYMBOL_NAME_MAX - 1);
-  size_t names_size = symbols->names_size + length + 1;
-  if (symbols_bytes(symbols) + sizeof *symbols->items + length >= symbols->max_bytes ||
-      names_size > UINT32_MAX)
-    return -ENOSPC;
-  if (symbols_reserve(symbols, 1, length + 1) < 0)
-    return -ENOMEM;
-  char *copy = symbols->names + symbols->names_size;
   for (size_t i = 0; i < length; i++)
-    copy[i] = (unsigned char)name[i] < ' ' ? '?' : name[i];
-  copy[length] = '\0';
+    if ((unsigned char)name[i] < ' ')
+      name[i] = '?';
+  name[length] = '\0';
   symbols->items[symbols->count++] = (struct symbol){
       .start = start,
       .size = (uint32_t)SMALLER(size, (uint64_t)UINT32_MAX),
-      .name = (uint32_t)symbols->names_size,
+      .name = (uint32_t)(name - symbols->names),
   };
-  symbols->names_size = names_size;
+}
+
+int symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
+                size_t length) {
+  length = SMALLER(length, (size_t)SYMBOL_NAME_MAX - 1);
+  int error = symbols_reserve(symbols, 1, length + 1);
+  if (error < 0)
+    return error;
+  symbols_add_in_place(symbols, start, size,
+                       memcpy(symbols->names + symbols->names_size, name, length), length);
+  symbols->names_size += length + 1;
   return 0;
 }
 

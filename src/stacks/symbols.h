@@ -11,7 +11,7 @@
 struct symbol {
   uint64_t start;
   uint32_t size;
-  uint32_t name; /* offset in `names`, so a later symbol has a greater one */
+  uint32_t name; /* offset in `names`, so a later copy has a greater one */
 };
 
 /* All zero, with `max_bytes` set, is empty. */
@@ -30,9 +30,13 @@ enum symbol_clash {
 
 void symbols_deinit(struct symbols *symbols);
 size_t symbols_bytes(const struct symbols *symbols);
-/* Room for this many more, so that growing leaves no copies behind in the heap. */
+/* Room for this many more symbols and bytes of names. -ENOSPC at the cap. */
 int symbols_reserve(struct symbols *symbols, size_t count, size_t names_size);
-/* -ENOSPC at the cap. Control characters become '?'. */
+/* Takes reserved room for a symbol whose name already lies in `names`, and ends that name after
+ * `length` bytes. Control characters become '?'. */
+void symbols_add_in_place(struct symbols *symbols, uint64_t start, uint64_t size, char *name,
+                          size_t length);
+/* Copies the name there first. */
 int symbols_add(struct symbols *symbols, uint64_t start, uint64_t size, const char *name,
                 size_t length);
 void symbols_seal(struct symbols *symbols, enum symbol_clash clash);

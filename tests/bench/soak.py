@@ -35,8 +35,8 @@ NEW_BINARIES_PER_CGROUP, LIVE_BINARIES = 50, 2000
 CAPS_TO_REACH = ["evicted_files", "dropped_names", "dropped_cgroups"]
 # The number of series also depends on how many of the passing cgroups an interval catches at work.
 GROWTH_ALLOWED = collections.defaultdict(lambda: 0.05, Series=0.25)
-# The most that is read whole, and far more than that.
-LARGE_SYMBOL_COUNTS = {750_000: True, 5_000_000: False}
+# Symbols, the bytes of each name, and whether the table is within the limits.
+LARGE_TABLES = [(750_000, 24, True), (36_000, 1000, True), (5_000_000, 24, False)]
 
 USUAL_PROCESSES, STACKS_PER_PROGRAM = 50, 8
 COST_INTERVAL, WARM_UP_SECONDS = 5, 10
@@ -151,14 +151,15 @@ def watch_large_binaries(daemon: Collectd, cgroup: Cgroup,
         return float(daemon.wait_round().family("drops")["unreadable_files"])
 
     rows = []
-    for count, fits in LARGE_SYMBOL_COUNTS.items():
-        program = add_symbols(next(programs), count)
+    for count, name_size, fits in LARGE_TABLES:
+        program = add_symbols(next(programs), count, name_size)
         before, samples = unreadable(), samples_so_far(daemon)
         with running(cgroup.child(program.name).wrap([program, FOREVER])):
             daemon.wait_until(lambda: samples_so_far(daemon) > samples + 3000, "its samples")
         if (unreadable() == before) != fits:
             yield f"a binary of {count:,} symbols was {'refused' if fits else 'read whole'}"
-        rows.append({"Symbols": count, "File, MiB": program.stat().st_size / 2**20,
+        rows.append({"Symbols": count, "Bytes a name": name_size,
+                     "File, MiB": program.stat().st_size / 2**20,
                      "Highest resident size so far, MiB": status_mib(daemon, "VmHWM")})
     print_table(rows)
     if status_mib(daemon, "VmHWM") > MEMORY_CAP_MIB:

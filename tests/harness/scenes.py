@@ -13,6 +13,7 @@ from harness.profiles import stop_and_read
 from harness.programs import compile_program
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+AS_A_CHILD = ["sh", "-c", 'STACK_SCENES_EXIT=1 "$@" && echo done && exec sleep 600', "sh"]
 # What a perf map says of the "jit" scene's code.
 JIT_RANGE = "200000000 1000"
 
@@ -30,8 +31,15 @@ def run(*command):
     subprocess.run([str(word) for word in command], check=True, stderr=subprocess.DEVNULL)
 
 
-def add_symbols(program, count):
-    """Out of order, each with 24 bytes of name. The longer tables go at the end of the file."""
+def move_symbols_out(program):
+    symbols = program.with_suffix(".symbols")
+    run("objcopy", "--only-keep-debug", program, symbols)
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={symbols}", program)
+    return symbols
+
+
+def add_symbols(program, count, name_size=24):
+    """Out of order. The longer tables go at the end of the file."""
     elf = bytearray(program.read_bytes())
     headers = range(int.from_bytes(elf[40:48], "little"), len(elf), 64)
     symbols = next(at for at in headers if elf[at + 4:at + 8] == b"\2\0\0\0")
@@ -43,8 +51,8 @@ def add_symbols(program, count):
         elf.extend(elf[offset:offset + size] + more)
         elf.extend(bytes(-len(elf) % 8))
         return size
-    first = extend(names, b"".join(b"added_function_%08d\0" % n for n in range(count)))
-    extend(symbols, b"".join(struct.pack("<IBBHQQ", first + 24 * n, 0x12, 0, 1,
+    first = extend(names, b"".join(b"added_%0*d\0" % (name_size - 7, n) for n in range(count)))
+    extend(symbols, b"".join(struct.pack("<IBBHQQ", first + name_size * n, 0x12, 0, 1,
                                          2**32 + 16 * (n * 7919 % count), 16)
                              for n in range(count)))
     program.write_bytes(elf)

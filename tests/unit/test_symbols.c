@@ -10,6 +10,8 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 
 static const char *name_at(const struct symbols *symbols, uint64_t address) {
   const struct symbol *symbol = symbols_find(symbols, address);
@@ -192,10 +194,27 @@ UNIT_TEST(a_header_that_changes_while_it_is_read_cannot_claim_more_sections) {
   assert_int_equal(most, 1);
 }
 
+UNIT_TEST(past_the_file_size_limit_only_a_file_that_others_cannot_change_is_read) {
+  Elf64_Ehdr header = {
+      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT}};
+  CLEANUP_CLOSE int fd = memfd_create("elf", 0);
+  assert_int_equal(write(fd, &header, sizeof header), sizeof header);
+  struct rlimit usual;
+  assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+  assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1, usual.rlim_max}), 0);
+  CLEANUP_ELF_FILE struct elf_file ours = {0}, shared = {0};
+  int ours_error = fchmod(fd, 0644) ? -errno : elf_file_open(&ours, dup(fd));
+  int shared_error = fchmod(fd, 0664) ? -errno : elf_file_open(&shared, dup(fd));
+  assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+  assert_int_equal(ours_error, 0);
+  assert_int_equal(shared_error, -ENOEXEC);
+}
+
 UNIT_MAIN(cmocka_unit_test(the_plainest_alias_wins_and_no_neighbour_does),
           cmocka_unit_test(a_perf_map_gives_the_newest_name_of_each_address),
           cmocka_unit_test(a_long_perf_map_keeps_its_end_and_skips_an_endless_line),
           cmocka_unit_test(kernel_functions_reach_to_the_next_unless_it_is_far),
           cmocka_unit_test(names_are_demangled_or_left_alone),
           cmocka_unit_test(names_built_to_take_forever_do_not),
-          cmocka_unit_test(a_header_that_changes_while_it_is_read_cannot_claim_more_sections))
+          cmocka_unit_test(a_header_that_changes_while_it_is_read_cannot_claim_more_sections),
+          cmocka_unit_test(past_the_file_size_limit_only_a_file_that_others_cannot_change_is_read))
