@@ -158,6 +158,11 @@ static void add_sample(struct analysis *analysis, const struct stream *stream,
     count_stack(analysis, stream, sample, load.cycles, owners);
 }
 
+void analysis_begin_batch(struct analysis *analysis) {
+  if (analysis->options.stacks)
+    stacks_begin_batch(analysis->options.stacks);
+}
+
 void analysis_add(struct analysis *analysis, const struct stream *stream,
                   const struct record *record) {
   bool lost = record->kind == RECORD_LOST || record->kind == RECORD_LOST_SAMPLES;

@@ -33,6 +33,8 @@ void analysis_set_tasks(struct analysis *analysis, struct tasks *tasks);
 /* The Cgroup scopes from now on; they are copied. */
 int analysis_set_cgroups(struct analysis *analysis, const struct cgroup_list *scopes);
 const struct cgroup_list *analysis_cgroups(const struct analysis *analysis);
+/* Before each reading of the rings. */
+void analysis_begin_batch(struct analysis *analysis);
 /* `stream` matters for samples alone. */
 void analysis_add(struct analysis *analysis, const struct stream *stream,
                   const struct record *record);

@@ -114,6 +114,7 @@ void sampling_drain(struct sampling *sampling, bool flush) {
         sampling->rings[count++] = (struct ordered_ring){
             .ring = &source->sampler.cpus[j].ring, .attr = &source->sampler.attr, .owner = source};
   }
+  analysis_begin_batch(sampling->analysis);
   order_drain(sampling->rings, count, sampling->scratch, take_record, sampling->analysis);
 }
 

@@ -29,6 +29,8 @@ libcore_la_SOURCES += \
 	src/stacks/profile.h \
 	src/stacks/refresh.c \
 	src/stacks/refresh.h \
+	src/stacks/rights.c \
+	src/stacks/rights.h \
 	src/stacks/rule.c \
 	src/stacks/rule.h \
 	src/stacks/stacks.c \

@@ -112,11 +112,13 @@ void binaries_release(struct binaries *binaries, struct binary *binary) {
   binaries->mapped_bytes -= binary_size(binary->path);
   binaries->loaded_bytes += binary_size(binary->path);
   /* A file may run again, but a JIT's code ends with its process. */
-  struct loaded *only = LIST_FIRST(&binary->loaded);
-  if (binary->kind == IMAGE_JIT && only && !only->loading)
-    discard(binaries, only);
-  else
-    free_if_unused(binaries, binary);
+  struct loaded *loaded = binary->kind == IMAGE_JIT ? LIST_FIRST(&binary->loaded) : NULL;
+  free_if_unused(binaries, binary);
+  for (struct loaded *next; loaded; loaded = next) {
+    next = LIST_NEXT(loaded, sibling);
+    if (!loaded->loading)
+      discard(binaries, loaded);
+  }
 }
 
 void binaries_deinit(struct binaries *binaries) {
@@ -249,8 +251,7 @@ static bool is_due(const struct binaries *binaries, const struct binary_use *use
          binaries->now_ns >= loaded->next_load_ns;
 }
 
-static int open_for_owner(struct binaries *binaries, const struct binary_use *use,
-                          struct object **ret) {
+int binaries_open(struct binaries *binaries, const struct binary_use *use, struct object **ret) {
   bool shared = use->binary->kind == IMAGE_VDSO || use->binary->kind == IMAGE_KERNEL;
   struct loaded *loaded = find_or_add(binaries, use->binary, shared ? 0 : use->owner->uid);
   *ret = loaded ? &loaded->object : NULL;
@@ -265,15 +266,6 @@ static int open_for_owner(struct binaries *binaries, const struct binary_use *us
     return 0;
   int error = loaded->loading ? 0 : start_load(binaries, use, loaded);
   return loaded->loading && !is_trusted(loaded) ? -EAGAIN : error;
-}
-
-int binaries_open(struct binaries *binaries, const struct binary_use *use, struct object **ret) {
-  int error = open_for_owner(binaries, use, ret);
-  if (!use->owner->presumed || !*ret || !(*ret)->image || !(*ret)->image->confidential)
-    return error;
-  struct binary_use anonymous = *use;
-  anonymous.owner = &owner_nobody;
-  return open_for_owner(binaries, &anonymous, ret);
 }
 
 static void rest(struct binaries *binaries, struct loaded *loaded) {

@@ -151,25 +151,24 @@ static int load_kernel(const struct image_request *request, struct image *image)
 
 static int load_jit(const struct image_request *request, struct file_stamp *stamp,
                     struct image *image) {
-  /* The process may have given up its privileges since we first saw it. */
-  struct owner owner = request->owner;
-  if (!request->pid || (owner_read(request->pid, &owner) < 0 && !owner.inner_pid))
+  const struct owner *owner = &request->owner;
+  if (!request->pid || !owner->inner_pid)
     return -ENOENT;
   char path[64];
-  snprintf(path, sizeof path, "/tmp/perf-%u.map", owner.inner_pid);
+  snprintf(path, sizeof path, "/tmp/perf-%u.map", owner->inner_pid);
   struct stat status;
-  const struct owner *reader = owner.presumed ? &owner_nobody : &owner;
-  CLEANUP_CLOSE int fd = owner_open(reader, request->pid, path, &status);
-  if (fd == -ENOENT && owner.inner_pid == request->pid)
-    fd = owner_open(reader, 0, path, &status);
+  CLEANUP_CLOSE int fd = owner_open(owner, request->pid, path, &status);
+  if (fd == -ENOENT && owner->inner_pid == request->pid)
+    fd = owner_open(owner, 0, path, &status);
   if (fd < 0)
     return fd;
   /* Anyone can create a file in /tmp. */
-  if (status.st_uid != owner.uid && status.st_uid != 0)
+  if (status.st_uid != owner->uid && status.st_uid != 0)
     return -EPERM;
   int error = update_stamp(stamp, &status);
   if (error < 0)
     return error;
+  image->confidential = !owner_file_is_public(request->roots, path, &status);
   image->segments[image->segment_count++] = (struct segment){.size = UINT64_MAX};
   image->damaged = jit_symbols_load(fd, stamp->size, &image->symbols) < 0;
   return 0;

@@ -61,6 +61,13 @@ static bool permits(const struct owner *owner, const struct stat *status, mode_t
   return status->st_mode & wanted;
 }
 
+/* As fs.protected_symlinks has it: in a place like /tmp, another user's link may be a lure. */
+static bool may_follow(const struct owner *owner, const struct stat *directory,
+                       const struct stat *link) {
+  bool communal = (directory->st_mode & S_ISVTX) && (directory->st_mode & S_IWOTH);
+  return !communal || link->st_uid == owner->uid || link->st_uid == directory->st_uid;
+}
+
 /* Reading one of these can block or act on the machine, although it looks like a regular file. */
 static bool is_kernel_interface(int handle) {
   struct statfs system;
@@ -128,10 +135,12 @@ static int descend(const struct owner *owner, const char *root, char path[PATH_M
       return -errno;
     close(handle);
     handle = child;
+    struct stat directory = *ret;
     if (fstat(handle, ret) < 0)
       return -errno;
     if (S_ISLNK(ret->st_mode))
-      return splice_link(path, at, handle, path + at + length);
+      return may_follow(owner, &directory, ret) ? splice_link(path, at, handle, path + at + length)
+                                                : -EACCES;
     parent = at;
   }
   return open_for_reading(owner, handle, ret);

@@ -14,8 +14,6 @@ struct owner {
   uint32_t groups[OWNER_GROUPS_MAX];
   uint32_t group_count;
   uint32_t inner_pid; /* what the process calls itself, in its own pid namespace */
-  /* The process has gone, and may have had fewer rights than the user that we take it for. */
-  bool presumed;
 };
 
 /* May read what everyone may. */

@@ -11,7 +11,6 @@
 
 /* A process is still sampled on its way out, after its exit record. */
 #define LINGER_NS NS_PER_S
-#define ANCESTORS_MAX 8
 #define KERNEL_NAME "[kernel]"
 #define RECORDED_KERNEL_NAME "[kernel.kallsyms]"
 
@@ -30,6 +29,7 @@ void process_release(struct processes *processes, struct process *process) {
   if (!process || --process->references)
     return;
   address_space_release(&processes->spaces, process->space);
+  address_space_release(&processes->spaces, process->sighting.space);
   binaries_release(processes->spaces.binaries, process->jit);
   processes->count--;
   free(process);
@@ -244,32 +244,6 @@ void processes_note(struct processes *processes, const struct record *record) {
     note_exit(processes, &record->task);
   else if (record->kind == RECORD_LOST)
     processes_note_gap(processes);
-}
-
-/* A process that has gone is presumed to be its nearest living ancestor's, or else ours. */
-static void find_owner(struct processes *processes, struct process *process) {
-  bool recorded = processes->spaces.binaries->recorded;
-  uint32_t pid = recorded ? 0 : process->pid;
-  const struct process *known = process;
-  for (int i = 0; pid && i < ANCESTORS_MAX; i++) {
-    if (owner_read(pid, &process->owner) == 0) {
-      process->owner.inner_pid = i ? process->pid : process->owner.inner_pid;
-      process->owner.presumed = i && !processes->own_processes;
-      process->ancestor_pid = i ? pid : process->parent_pid;
-      return;
-    }
-    pid = known ? known->parent_pid : 0;
-    known = table_get(&processes->by_pid, pid);
-  }
-  process->owner =
-      (struct owner){.uid = geteuid(), .presumed = !recorded && !processes->own_processes};
-}
-
-const struct owner *process_owner(struct processes *processes, struct process *process) {
-  if (!process->owner_known)
-    find_owner(processes, process);
-  process->owner_known = true;
-  return &process->owner;
 }
 
 struct binary *process_jit(struct processes *processes, struct process *process) {

@@ -4,6 +4,14 @@
 #include "stacks/address_space.h"
 #include "stacks/survey.h"
 
+/* What the last survey found under a pid: a user, and then the mappings of that user's process. */
+struct sighting {
+  uint32_t uid;
+  struct address_space *space; /* NULL if nothing was there */
+  uint64_t sequence;           /* of the newest mapping that we knew of beforehand */
+  uint64_t delivered_ns;
+};
+
 /* One program's run: an exec starts another. */
 struct process {
   size_t references;
@@ -15,13 +23,17 @@ struct process {
 
   uint64_t epoch;      /* of `processes`, when the space was last known to be whole; 0 if never */
   uint32_t origin_pid; /* while it is 0: the ancestor that has the same mappings */
-  bool surveying, replaced;
-  uint64_t surveyed_ns;
+  bool replaced;
+  bool surveying, refreshing; /* the second: that survey is to replace `space` */
+  uint64_t refreshed_ns;
   LIST_ENTRY(process) surveyed;
+  struct sighting sighting;
 
   struct owner owner;
   uint32_t ancestor_pid; /* one that may outlive it, and see the same files */
+  uint64_t owner_batch;  /* of `binaries`, when `owner` was last sought */
   bool owner_known;
+  bool owner_present; /* its own pid answered then */
 
   long other_threads;
   bool leader_exited;
@@ -61,6 +73,5 @@ struct process *processes_get(struct processes *processes, uint32_t pid);
 struct process *process_hold(struct process *process);
 void process_release(struct processes *processes, struct process *process);
 
-const struct owner *process_owner(struct processes *processes, struct process *process);
 /* NULL without memory. */
 struct binary *process_jit(struct processes *processes, struct process *process);

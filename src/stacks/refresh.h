@@ -4,7 +4,10 @@
 
 #include "stacks/processes.h"
 
-/* Starts a survey if one is due, and returns -EAGAIN until it is in. `in_doubt` says that the
- * process has run code outside every mapping that we know. */
+/* Renews the process's sighting, and returns -EAGAIN until that is in. */
+int process_survey(struct processes *processes, struct process *process, uint32_t tid);
+
+/* Renews its mappings too if that is due, and returns -EAGAIN until it is in. `in_doubt` says that
+ * the process has run code outside every mapping that we know. */
 int process_refresh(struct processes *processes, struct process *process, uint32_t tid,
                     bool in_doubt);

@@ -78,6 +78,10 @@ uint64_t stacks_register_mask(void) {
   return architecture_register_mask();
 }
 
+void stacks_begin_batch(struct stacks *stacks) {
+  stacks->binaries.batch++;
+}
+
 void stacks_note(struct stacks *stacks, const struct record *record) {
   processes_note(&stacks->processes, record);
 }
@@ -252,5 +256,4 @@ void stacks_service(struct stacks *stacks, struct profile *profile, bool finish)
       STAILQ_INSERT_TAIL(&stacks->waiting, waiting, next);
   }
   binaries_trim(&stacks->binaries);
-  stacks->binaries.batch++;
 }

@@ -35,6 +35,8 @@ void stacks_destroy(struct stacks *stacks);
 /* The sample_regs_user that unwinding needs on this architecture. */
 uint64_t stacks_register_mask(void);
 
+/* The live records that follow, up to the next call, have all happened by now. */
+void stacks_begin_batch(struct stacks *stacks);
 /* Follows mappings, names, forks, exits and losses; ignores other kinds. */
 void stacks_note(struct stacks *stacks, const struct record *record);
 /* Events were reopened, so records may be missing although no loss was reported. */

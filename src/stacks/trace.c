@@ -1,6 +1,7 @@
 #include "stacks/trace.h"
 
 #include "base/util.h"
+#include "stacks/rights.h"
 
 #include <errno.h>
 #include <string.h>
@@ -43,22 +44,47 @@ static uint32_t labelled_frame(const struct tracing *tracing, const char *label,
   return id;
 }
 
+static void note_wait(struct tracing *tracing) {
+  tracing->trace->incomplete = true;
+  tracing->stopped |= tracing->request->patient;
+}
+
 static struct object *open_object(struct tracing *tracing, const struct binary_use *use) {
   struct object *object = NULL;
   if (use->binary &&
-      binaries_open(tracing->tracer->processes->spaces.binaries, use, &object) == -EAGAIN) {
-    tracing->trace->incomplete = true;
-    tracing->stopped |= tracing->request->patient;
-  }
+      binaries_open(tracing->tracer->processes->spaces.binaries, use, &object) == -EAGAIN)
+    note_wait(tracing);
   return tracing->stopped ? NULL : object;
 }
 
-static void enter_mapping(struct tracing *tracing, const struct mapping *mapping) {
+/* Where the user cannot be confirmed, the process gets what anyone would. */
+static struct object *open_within_rights(struct tracing *tracing, const struct binary_use *use,
+                                         uint64_t address) {
+  const struct trace_request *request = tracing->request;
+  struct object *object = open_object(tracing, use);
+  if (!object || !object->image || !object->image->confidential)
+    return object;
+  int error = rights_confirm(tracing->tracer->processes, request->process, request->sample->tid,
+                             tracing->mapping, address);
+  if (error == 0)
+    return open_object(tracing, use); /* the owner may have changed */
+  if (error == -EAGAIN)
+    note_wait(tracing);
+  struct owner anyone = owner_nobody;
+  anyone.inner_pid = use->owner->inner_pid;
+  struct binary_use anonymous = *use;
+  anonymous.owner = &anyone;
+  return tracing->stopped ? NULL : open_object(tracing, &anonymous);
+}
+
+static void enter_mapping(struct tracing *tracing, const struct mapping *mapping,
+                          uint64_t address) {
   struct processes *processes = tracing->tracer->processes;
   struct process *process = tracing->request->process;
+  const struct owner *owner = rights_owner(processes, process);
   struct binary_use use = {
       .binary = mapping->binary,
-      .owner = process_owner(processes, process),
+      .owner = owner,
       .pid = processes->spaces.binaries->recorded ? 0 : process->pid,
       .ancestor_pid = process->ancestor_pid,
       .start = mapping->start,
@@ -66,14 +92,15 @@ static void enter_mapping(struct tracing *tracing, const struct mapping *mapping
       .batch = mapping->batch,
   };
   tracing->mapping = mapping;
-  tracing->object = open_object(tracing, &use);
+  tracing->object = open_within_rights(tracing, &use, address);
   tracing->to_position = mapping->position - mapping->start;
   /* Some JITs write to a memfd, which is a file only when it holds a program. */
   if (!mapping->binary || (tracing->object && !tracing->object->image &&
                            starts_with(mapping->binary->path, "/memfd:"))) {
+    rights_renew(processes, process); /* a perf map must be the present user's */
     use.binary = process_jit(processes, process);
     use.may_have_changed = true;
-    tracing->object = open_object(tracing, &use);
+    tracing->object = open_within_rights(tracing, &use, address);
     tracing->to_position = 0;
   }
 }
@@ -84,7 +111,7 @@ static const struct site *user_site(struct tracing *tracing, uint64_t address) {
   if (!mapping || address - mapping->start >= mapping->end - mapping->start) {
     if (!(mapping = address_space_find(tracing->request->space, address)))
       return NULL;
-    enter_mapping(tracing, mapping);
+    enter_mapping(tracing, mapping, address);
   }
   if (!tracing->object)
     return NULL;

@@ -3,6 +3,8 @@ import hashlib
 import os
 import subprocess
 
+import pytest
+
 from harness.paths import BUILD, SOURCE
 
 
@@ -28,3 +30,12 @@ def compile_program(source, *flags, name=None, compiler="gcc"):
 def sample_workload():
     """Spends 60%, 30% and 10% of its time in three functions, until it is killed."""
     return compile_program(SOURCE / "packaging/sample-workload.c", name="sample_workload")
+
+
+def reuse_pid(spawn, old, command, wrap=list):
+    """Ends the process `old`, and starts `command` under its pid."""
+    old.kill()
+    old.wait()
+    parent = spawn(wrap([compile_program("with_pid.c"), old.pid, *command]), stdout=subprocess.PIPE)
+    if not parent.stdout.readline():
+        pytest.skip("needs clone3 with a chosen pid")

@@ -16,7 +16,7 @@ from harness.paths import CLI
 from harness.pmu_figures import DEFAULT_TOPDOWN, Load
 from harness.pmu_sim import Machine
 from harness.processes import cpu_seconds, wait_for
-from harness.programs import compile_program, sample_workload
+from harness.programs import compile_program, reuse_pid, sample_workload
 from harness.scenes import library, scenes_program
 
 # Longer runs, by hand: more callers tell two calls apart, and the daemon stays stopped longer.
@@ -285,14 +285,6 @@ def test_a_stopped_daemon_loses_samples_and_counts_them(tmp_path, collectd, cgro
         2 * 2.5e9, rel=0.25)
 
 
-def reuse_pid(spawn, old, program, wrap=list):
-    old.kill()
-    old.wait()
-    parent = spawn(wrap([compile_program("with_pid.c"), old.pid, program]), stdout=subprocess.PIPE)
-    if not parent.stdout.readline():
-        pytest.skip("needs clone3 with a chosen pid")
-
-
 def twin(name):
     """Programs that differ only in their names, so that each address is right for just one."""
     return compile_program("metronome.c", "-no-pie", f"-Dbeat={name}_beat", name=name)
@@ -306,7 +298,7 @@ def test_a_reused_pid_gets_the_new_programs_names(collectd, cgroup, spawn):
                       interval=0.25)
     daemon.wait_round(lambda values: share_of(values, "old-old_beat"), "the first program")
     os.kill(daemon.pid, signal.SIGSTOP)
-    reuse_pid(spawn, old, second, cgroup.wrap)
+    reuse_pid(spawn, old, [second], cgroup.wrap)
     os.kill(daemon.pid, signal.SIGCONT)
     daemon.wait_round(lambda values: share_of(values, "new-new_beat") > 50, "the second program")
     assert not share_of(daemon.wait_round(samples_in), "old")
@@ -320,7 +312,7 @@ def test_a_target_whose_pid_is_reused_stays_ended(collectd, spawn):
     daemon = collectd(f'Target "pid" {old.pid}', interval=0.25)
     daemon.wait_round(lambda values: share_of(values, "old-old_beat"), "the target")
     os.kill(daemon.pid, signal.SIGSTOP)
-    reuse_pid(spawn, old, second)
+    reuse_pid(spawn, old, [second])
     os.kill(daemon.pid, signal.SIGCONT)
     daemon.wait_until(lambda: cpu_seconds(old.pid) > 0.5, "the other program to work")
     health = daemon.wait_round().family("health")

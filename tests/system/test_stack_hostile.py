@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from harness.profiles import CUT
-from harness.scenes import (AS_NOBODY, JIT_RANGE, Stage, add_symbols, assert_mostly, library, run,
-                            scenes_program, with_map)
+from harness.scenes import (AS_A_CHILD, AS_NOBODY, JIT_RANGE, Stage, add_symbols, assert_mostly,
+                            library, move_symbols_out, run, scenes_program)
 
 pytestmark = pytest.mark.sanitized
 
@@ -28,7 +28,6 @@ BAD_MAPS = {
     "hidden": 'ln -s "$PWD/private/open.map" "$map"',
     "planted": 'cp private/open.map "$map" && chown 1 "$map"',
 }
-AS_A_CHILD = ["sh", "-c", 'STACK_SCENES_EXIT=1 "$@" && echo done && exec sleep 600', "sh"]
 TABLES = ["absent", "cut_off", "corrupt"]
 
 
@@ -41,13 +40,6 @@ def damage_table(program, how):
                "corrupt": bytes(byte ^ 0x5a for byte in table)}[how]
     program.write_bytes(program.read_bytes().replace(table, damaged))
     return program
-
-
-def move_symbols_out(program):
-    symbols = program.with_suffix(".symbols")
-    run("objcopy", "--only-keep-debug", program, symbols)
-    run("objcopy", "--strip-all", f"--add-gnu-debuglink={symbols}", program)
-    return symbols
 
 
 def start_secrets(stage):
@@ -153,34 +145,6 @@ def test_no_name_leaks_from_a_file_that_the_owner_cannot_read(stage):
     assert stage.result.of("run_only").through("run_only").total() >= 10
     named = stage.result.through("secret_name")
     assert named.total() >= 10 and named == named.through("recurse", "secret_name"), named
-
-
-def test_a_process_that_has_gone_does_not_get_the_rights_of_its_parent():
-    """Each parent is root, as sshd or cron is. Its child has ended before collectd hears of it."""
-    with Stage() as stage:
-        secret = scenes_program("-DLEAF=secret_name")
-        stage.install("run_only", secret).chmod(0o711)
-        move_symbols_out(stage.install("debug_secret", secret)).chmod(0o600)
-        move_symbols_out(stage.install("debug_public"))
-        stage.install("private/roots_own").parent.chmod(0o700)
-        (stage.directory / "secret.map").write_text(f"{JIT_RANGE} secret_name\n")
-        (stage.directory / "secret.map").chmod(0o600)
-        stage.watch()
-        os.kill(stage.daemon.pid, signal.SIGSTOP)
-        for name in "run_only", "debug_secret", "debug_public":
-            stage.start(*AS_A_CHILD, *AS_NOBODY, f"./{name}", "plain")
-        stage.start(*AS_A_CHILD, "private/roots_own", "plain")
-        stage.start(*AS_A_CHILD, *with_map(f'{BAD_MAPS["linked"]} && echo "$map" >made'),
-                    *AS_NOBODY, stage.install("linked"), "jit")
-        stage.finish()
-        stage.callback(os.unlink, (stage.directory / "made").read_text().strip())
-        os.kill(stage.daemon.pid, signal.SIGCONT)
-        stacks = stage.stacks()
-    for process in "run_only", "debug_secret", "linked":
-        assert stacks.of(process).total() >= 10
-    assert not stacks.through("secret_name")
-    for process in "debug_public", "roots_own":
-        assert_mostly(stacks.of(process), "main", "plain", "exported", "leaf")
 
 
 def test_a_program_swapped_for_something_else_gives_a_short_stack():
