@@ -23,7 +23,7 @@
 struct loaded {
   struct object object;
   struct binary *binary;
-  uint32_t uid;
+  uint64_t owner_key;
   bool loading;
   unsigned failures;
   struct file_stamp stamp;
@@ -214,16 +214,17 @@ static int start_load(struct binaries *binaries, const struct binary_use *use,
   return error;
 }
 
-static struct loaded *find_or_add(struct binaries *binaries, struct binary *binary, uint32_t uid) {
+static struct loaded *find_or_add(struct binaries *binaries, struct binary *binary,
+                                  uint64_t owner_key) {
   struct loaded *loaded;
   LIST_FOREACH(loaded, &binary->loaded, sibling) {
-    if (loaded->uid == uid)
+    if (loaded->owner_key == owner_key)
       return loaded;
   }
   loaded = malloc(sizeof *loaded);
   if (!loaded)
     return NULL;
-  *loaded = (struct loaded){.binary = binary, .uid = uid};
+  *loaded = (struct loaded){.binary = binary, .owner_key = owner_key};
   object_init(&loaded->object, binary->kind, binary->path, binaries->recorded,
               binaries->max_bytes / 4, &binaries->loaded_bytes);
   binaries->loaded_bytes += sizeof *loaded;
@@ -253,7 +254,7 @@ static bool is_due(const struct binaries *binaries, const struct binary_use *use
 
 int binaries_open(struct binaries *binaries, const struct binary_use *use, struct object **ret) {
   bool shared = use->binary->kind == IMAGE_VDSO || use->binary->kind == IMAGE_KERNEL;
-  struct loaded *loaded = find_or_add(binaries, use->binary, shared ? 0 : use->owner->uid);
+  struct loaded *loaded = find_or_add(binaries, use->binary, shared ? 0 : use->owner->key);
   *ret = loaded ? &loaded->object : NULL;
   if (!loaded)
     return -ENOMEM;

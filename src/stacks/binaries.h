@@ -16,7 +16,7 @@ struct binary {
   enum image_kind kind;
   bool packaged; /* it lies where files are replaced, never rewritten */
   struct file_identity identity;
-  /* One for each user, so that none can learn or plant the names of another's. */
+  /* One for each owner, so that none can learn or plant the names of another's. */
   LIST_HEAD(, loaded) loaded;
   char path[];
 };

@@ -51,8 +51,9 @@ static int accept_file(const struct image_request *request, int fd, const struct
   return -ESTALE;
 }
 
-static int find_file(const struct image_request *request, struct stat *status,
-                     struct elf_file *ret) {
+/* `ret_at_mapping` says that it is what the process has at those addresses right now. */
+static int find_file(const struct image_request *request, struct stat *status, struct elf_file *ret,
+                     bool *ret_at_mapping) {
   if (request->recorded && !request->identity.build_id_size)
     return -ESTALE;
   /* These reach a file that has been deleted or replaced. The second needs no privilege. */
@@ -60,10 +61,13 @@ static int find_file(const struct image_request *request, struct stat *status,
   snprintf(links[0], sizeof links[0], "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, request->pid,
            request->start, request->end);
   snprintf(links[1], sizeof links[1], "/proc/%u/exe", request->pid);
-  for (size_t i = 0; request->pid && i < ARRAY_LENGTH(links); i++)
+  for (size_t i = 0; request->pid && i < ARRAY_LENGTH(links); i++) {
     if (accept_file(request, owner_open_link(&request->owner, links[i], status), status, true,
-                    ret) == 0)
+                    ret) == 0) {
+      *ret_at_mapping = i == 0;
       return 0;
+    }
+  }
   for (const uint32_t *root = request->roots;; root++) {
     int error = accept_file(request, owner_open(&request->owner, *root, request->path, status),
                             status, *root != 0, ret);
@@ -95,10 +99,11 @@ static void read_elf(const struct image_request *request, struct elf_file *file,
 }
 
 /* Whoever mapped this very file could read it, unless it is one that some may only run. */
-static bool mapping_shows_right(const struct file_identity *mapped, const struct stat *status) {
+static bool mapping_shows_right(const struct file_identity *mapped, const struct stat *status,
+                                bool at_mapping) {
   mode_t run_only = status->st_mode & (S_IXGRP | S_IXOTH) & ~(status->st_mode >> 2);
-  return !run_only && status->st_dev == makedev(mapped->major, mapped->minor) &&
-         status->st_ino == mapped->inode;
+  return !run_only && status->st_ino == mapped->inode &&
+         (at_mapping || status->st_dev == makedev(mapped->major, mapped->minor));
 }
 
 static int load_file(const struct image_request *request, struct file_stamp *stamp,
@@ -109,12 +114,13 @@ static int load_file(const struct image_request *request, struct file_stamp *sta
   struct file_stamp seen = *stamp;
   if (stamp->inode && stat(request->path, &status) == 0 && update_stamp(&seen, &status) < 0)
     return -EALREADY;
-  int error = find_file(request, &status, &file);
+  bool at_mapping = false;
+  int error = find_file(request, &status, &file, &at_mapping);
   if (error == 0)
     error = update_stamp(stamp, &status);
   if (error < 0)
     return error;
-  image->confidential = !mapping_shows_right(&request->identity, &status) &&
+  image->confidential = !mapping_shows_right(&request->identity, &status, at_mapping) &&
                         !owner_file_is_public(request->roots, request->path, &status);
   read_elf(request, &file, image);
   return 0;

@@ -1,6 +1,7 @@
 #include "stacks/owner.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,8 +12,9 @@
 #include <sys/vfs.h>
 
 #define RESTARTS_MAX 16
+#define HANDLE_PATH_SIZE 32
 
-const struct owner owner_nobody = {.uid = UINT32_MAX};
+const struct owner owner_nobody = {.uid = UINT32_MAX, .key = UINT32_MAX};
 
 /* Returns how many numbers of the line headed by `label` fitted. */
 static uint32_t read_numbers(const char *status, const char *label, uint32_t *ret, uint32_t max) {
@@ -42,6 +44,7 @@ int owner_read(uint32_t pid, struct owner *ret) {
       !read_numbers(status, "\nGid:", owner.groups, 1))
     return -EBADMSG;
   owner.group_count = 1 + read_numbers(status, "\nGroups:", owner.groups + 1, OWNER_GROUPS_MAX - 1);
+  owner.key = owner.uid ? hash_bytes(&owner, offsetof(struct owner, group_count)) : 0;
   uint32_t pids[33];
   uint32_t levels = read_numbers(status, "\nNStgid:", pids, ARRAY_LENGTH(pids));
   owner.inner_pid = levels ? pids[levels - 1] : pid;
@@ -49,10 +52,8 @@ int owner_read(uint32_t pid, struct owner *ret) {
   return 0;
 }
 
-/* `wanted` is S_IROTH or S_IXOTH. The kernel has already judged for our own user. */
-static bool permits(const struct owner *owner, const struct stat *status, mode_t wanted) {
-  if (owner->uid == 0 || owner->uid == geteuid())
-    return true;
+/* `wanted` is S_IROTH or S_IXOTH. */
+static bool bits_permit(const struct owner *owner, const struct stat *status, mode_t wanted) {
   if (owner->uid == status->st_uid)
     return status->st_mode & wanted << 6;
   for (uint32_t i = 0; i < owner->group_count; i++)
@@ -61,7 +62,21 @@ static bool permits(const struct owner *owner, const struct stat *status, mode_t
   return status->st_mode & wanted;
 }
 
-/* As fs.protected_symlinks has it: in a place like /tmp, another user's link may be a lure. */
+static const char *path_of(int handle, char ret[HANDLE_PATH_SIZE]) {
+  snprintf(ret, HANDLE_PATH_SIZE, "/proc/self/fd/%d", handle);
+  return ret;
+}
+
+/* For our own user the kernel can judge too, and access() leaves our capabilities out of it. */
+static bool permits(const struct owner *owner, int handle, const struct stat *status,
+                    mode_t wanted) {
+  char path[HANDLE_PATH_SIZE];
+  return owner->uid == 0 || bits_permit(owner, status, wanted) ||
+         (owner->uid == getuid() &&
+          access(path_of(handle, path), wanted == S_IROTH ? R_OK : X_OK) == 0);
+}
+
+/* In a place like /tmp, another user's link may be a lure. */
 static bool may_follow(const struct owner *owner, const struct stat *directory,
                        const struct stat *link) {
   bool communal = (directory->st_mode & S_ISVTX) && (directory->st_mode & S_IWOTH);
@@ -82,11 +97,10 @@ static int open_for_reading(const struct owner *owner, int handle, struct stat *
     return -errno;
   if (!S_ISREG(ret->st_mode) || is_kernel_interface(handle))
     return -ENODEV;
-  if (!permits(owner, ret, S_IROTH))
+  if (!permits(owner, handle, ret, S_IROTH))
     return -EACCES;
-  char path[64];
-  snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
-  int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  char path[HANDLE_PATH_SIZE];
+  int fd = open(path_of(handle, path), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   return fd < 0 ? -errno : fd;
 }
 
@@ -128,7 +142,7 @@ static int descend(const struct owner *owner, const char *root, char path[PATH_M
     snprintf(name, sizeof name, "%.*s", (int)length, path + at);
     if (!strcmp(name, ".") || !strcmp(name, ".."))
       return splice_path(path, name[1] ? parent : at, "", path + at + length);
-    if (!permits(owner, ret, S_IXOTH))
+    if (!permits(owner, handle, ret, S_IXOTH))
       return -EACCES;
     int child = openat(handle, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (child < 0)

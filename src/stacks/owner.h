@@ -13,6 +13,7 @@ struct owner {
   uint32_t uid;
   uint32_t groups[OWNER_GROUPS_MAX];
   uint32_t group_count;
+  uint64_t key;       /* equal for owners who may read the same files; 0 for root */
   uint32_t inner_pid; /* what the process calls itself, in its own pid namespace */
 };
 

@@ -6,7 +6,7 @@
 
 /* What the last survey found under a pid: a user, and then the mappings of that user's process. */
 struct sighting {
-  uint32_t uid;
+  uint64_t owner_key;
   struct address_space *space; /* NULL if nothing was there */
   uint64_t sequence;           /* of the newest mapping that we knew of beforehand */
   uint64_t delivered_ns;
@@ -32,6 +32,7 @@ struct process {
   struct owner owner;
   uint32_t ancestor_pid; /* one that may outlive it, and see the same files */
   uint64_t owner_batch;  /* of `binaries`, when `owner` was last sought */
+  uint64_t owner_ns;
   bool owner_known;
   bool owner_present; /* its own pid answered then */
 

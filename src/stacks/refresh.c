@@ -42,13 +42,13 @@ static struct address_space *surveyed_space(const struct survey_job *job) {
   struct address_space *space = NULL;
   for (size_t i = 0; i < job->survey.count; i++)
     processes_add_mapping(job->processes, &space, &job->survey.mappings[i]);
-  drops_add(DROP_MAPPINGS, job->survey.left_out);
   return space;
 }
 
 static void adopt_space(const struct survey_job *job, struct address_space *surveyed) {
   struct address_spaces *spaces = &job->processes->spaces;
   struct address_space *space = address_space_share(surveyed), *old = job->process->space;
+  drops_add(DROP_MAPPINGS, job->survey.left_out);
   /* Records that came while the worker read may be newer than what it saw. */
   for (size_t i = 0; old && i < old->count; i++)
     if (old->mappings[i].sequence > job->sequence &&
@@ -60,6 +60,7 @@ static void adopt_space(const struct survey_job *job, struct address_space *surv
 
 static void finish_refresh(const struct survey_job *job, struct address_space *surveyed) {
   struct process *process = job->process;
+  drops_add(DROP_UNREADABLE_FILES, job->survey.forbidden);
   if (surveyed)
     adopt_space(job, surveyed);
   if (!process->replaced && job->survey.name[0] && (job->survey.count || !process->name[0]))
@@ -75,14 +76,13 @@ static void deliver_survey(struct file_job *base) {
   struct survey_job *job = (struct survey_job *)base;
   struct address_spaces *spaces = &job->processes->spaces;
   struct process *process = job->process;
-  drops_add(DROP_UNREADABLE_FILES, job->survey.forbidden);
   /* After an exec, or once the pid is another's, /proc describes a different program. */
   struct address_space *surveyed = process->replaced ? NULL : surveyed_space(job);
   if (process->refreshing)
     finish_refresh(job, surveyed);
   address_space_release(spaces, process->sighting.space);
   process->sighting = (struct sighting){
-      .uid = job->owner.uid,
+      .owner_key = job->owner.key,
       .space = job->sighted ? address_space_share(surveyed) : NULL,
       .sequence = job->sequence,
       .delivered_ns = spaces->binaries->now_ns,

@@ -4,7 +4,7 @@
 
 #include "stacks/processes.h"
 
-/* The user first found: good enough to open files with, and for names that are not confidential. */
+/* The user last found: good enough to open files with, and for names that are not confidential. */
 const struct owner *rights_owner(struct processes *processes, struct process *process);
 /* Brings that user up to date with the batch in hand, unless the process has gone. */
 void rights_renew(struct processes *processes, struct process *process);

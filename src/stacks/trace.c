@@ -71,7 +71,7 @@ static struct object *open_within_rights(struct tracing *tracing, const struct b
   if (error == -EAGAIN)
     note_wait(tracing);
   struct owner anyone = owner_nobody;
-  anyone.inner_pid = use->owner->inner_pid;
+  anyone.inner_pid = use->owner->inner_pid; /* so that a perf map withheld counts as a drop */
   struct binary_use anonymous = *use;
   anonymous.owner = &anyone;
   return tracing->stopped ? NULL : open_object(tracing, &anonymous);

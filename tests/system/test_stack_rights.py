@@ -27,8 +27,10 @@ def stage():
 def unheard(stage):
     """collectd reads the samples only afterwards, as it may for up to a second at any time."""
     os.kill(stage.daemon.pid, signal.SIGSTOP)
-    yield
-    os.kill(stage.daemon.pid, signal.SIGCONT)
+    try:
+        yield
+    finally:
+        os.kill(stage.daemon.pid, signal.SIGCONT)
 
 
 def install_secret(stage, name, reader=0):
@@ -38,6 +40,18 @@ def install_secret(stage, name, reader=0):
     symbols.chmod(0o600)
     os.chown(symbols, reader, reader)
     return program
+
+
+def start_obedient(stage, program):
+    process = stage.start_with_map(PRIVATE_MAP, program, "obedient", *THEN_SLEEP)
+    stage.unfinished.remove(process)
+    return process
+
+
+def tell(process, *orders):
+    for order in orders:
+        process.stdin.write(f"{order}\n".encode())
+        assert process.stdout.readline() == b"done\n", order
 
 
 def assert_sampled_without_secrets(stacks, *processes):
@@ -79,12 +93,11 @@ def test_a_process_that_has_gone_does_not_get_the_rights_of_its_parent(stage):
 @pytest.mark.parametrize("exec_is", ["recorded", "out_of_sight"])
 def test_a_process_that_then_runs_sudo_does_not_get_the_rights_of_root(stage, cgroup, exec_is):
     with unheard(stage):
-        process = stage.start_with_map(PRIVATE_MAP, install_secret(stage, "climber"), "gains_root",
-                                       *THEN_SLEEP)
-        assert process.stdout.readline() == b"ready\n"
+        process = start_obedient(stage, install_secret(stage, "climber"))
+        tell(process, "user 65534", "work")
         if exec_is == "out_of_sight":
             (cgroup.directory / "cgroup.procs").write_text(str(process.pid))
-        stage.finish()
+        tell(process, "user 0", "exec")
     assert_sampled_without_secrets(stage.stacks(), "climber")
 
 
@@ -97,15 +110,45 @@ def test_a_process_whose_pid_goes_to_root_does_not_get_the_rights_of_root(stage,
     assert_sampled_without_secrets(stage.stacks(), "former")
 
 
-def test_a_process_that_gives_up_root_loses_its_rights(stage):
-    process = stage.start_with_map(PRIVATE_MAP, install_secret(stage, "server"), "gives_up_root")
-    assert process.stdout.readline() == b"ready\n"
-    stage.daemon.wait_round()
-    stage.daemon.wait_round()
+@pytest.mark.parametrize("install", [install_secret, Stage.install], ids=["program", "map_alone"])
+def test_rights_given_up_with_root_are_lost_and_sudo_does_not_bring_them_back(stage, install):
+    process = start_obedient(stage, install(stage, "server"))
+    tell(process, "work")
+    stage.settle()
+    tell(process, "user 65534", "work")
+    stage.settle()
+    with unheard(stage):
+        tell(process, "work", "user 0", "exec")
     stacks = stage.stacks().of("server")
-    assert stacks.through("as_root", "secret_name").total() >= 10
-    assert stacks.through("[jit]").total() >= 10
-    assert not stacks.frames() & {"as_nobody", "secret_code"}
+    named = stacks.where(lambda stack: SECRETS & set(stack))
+    assert named.total() >= 10 and stacks.through("[jit]").total() >= 20
+    assert named == named.through("as_root", "jit", "secret_code")
+
+
+def test_a_groups_names_do_not_reach_the_same_user_outside_that_group(stage):
+    program = install_secret(stage, "member")
+    os.chown(program.with_suffix(".symbols"), 0, 1)
+    program.with_suffix(".symbols").chmod(0o640)
+    stage.start(*AS_NOBODY[:-1], "--groups=1", program, "recursive", 1)
+    stage.settle()
+    stage.start(*AS_NOBODY, program, "plain")
+    stacks = stage.stacks().of("member")
+    named = stacks.through("secret_name")
+    assert named.total() >= 10 and named == named.through("recurse", "secret_name"), named
+    assert stacks.total() - named.total() >= 10
+
+
+def test_collectds_capabilities_are_not_lent_to_other_processes_of_its_user():
+    granted = "+sys_admin,+sys_ptrace,+dac_read_search"
+    with Stage() as stage:
+        (stage.directory / "collectd").mkdir()
+        os.chown(stage.directory / "collectd", 65534, 65534)
+        stage.watch(wrapper=[*AS_NOBODY, f"--inh-caps={granted}", f"--ambient-caps={granted}"])
+        stage.start(*AS_NOBODY, install_secret(stage, "colleague"), "plain")
+        stage.start(install_secret(stage, "roots"), "plain")
+        stacks = stage.stacks()
+    assert_sampled_without_secrets(stacks, "colleague")
+    assert_mostly(stacks.of("roots"), "main", "plain", "exported", "secret_name")
 
 
 def test_root_does_not_follow_a_link_that_another_user_left_in_tmp(stage):

@@ -12,6 +12,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define NO_SUCH_PID 0x7f000000
 #define USER ((uint64_t)PERF_CONTEXT_USER)
@@ -253,6 +254,31 @@ UNIT_TEST(memory_stays_under_the_cap_as_processes_and_files_pile_up) {
   end();
 }
 
+/* As on btrfs, where the records give a device that stat does not. */
+UNIT_TEST(a_private_file_is_not_confidential_to_those_who_could_read_it_as_they_mapped_it) {
+  Elf64_Ehdr header = {
+      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT}};
+  CLEANUP_CLOSE int fd = memfd_create("program", 0);
+  struct stat status;
+  assert_int_equal(write(fd, &header, sizeof header), sizeof header);
+  assert_int_equal(fstat(fd, &status), 0);
+  void *mapped = mmap(NULL, sizeof header, PROT_READ, MAP_PRIVATE, fd, 0);
+  struct image_request request = {.path = "/gone",
+                                  .identity = {.major = 4000, .inode = status.st_ino},
+                                  .pid = (uint32_t)getpid(),
+                                  .start = (uint64_t)mapped,
+                                  .end = (uint64_t)mapped + (uint64_t)getpagesize(),
+                                  .max_bytes = MIB};
+  for (int run_only = 0; run_only < 2; run_only++) {
+    struct image *image;
+    assert_int_equal(fchmod(fd, run_only ? 0711 : 0700), 0);
+    assert_int_equal(image_load(&request, &(struct file_stamp){0}, &image), 0);
+    assert_int_equal(image->confidential, run_only);
+    image_destroy(image);
+  }
+  munmap(mapped, sizeof header);
+}
+
 /* Keeps the worker busy, as a hung mount would, until a byte arrives. */
 static int gate[2];
 
@@ -328,5 +354,7 @@ UNIT_MAIN(cmocka_unit_test(mappings_cover_each_other_as_pages_would),
           cmocka_unit_test(mappings_are_read_again_after_a_loss),
           cmocka_unit_test(a_process_lasts_as_long_as_its_threads_and_a_reused_pid_starts_afresh),
           cmocka_unit_test(memory_stays_under_the_cap_as_processes_and_files_pile_up),
+          cmocka_unit_test(
+              a_private_file_is_not_confidential_to_those_who_could_read_it_as_they_mapped_it),
           cmocka_unit_test(a_sample_waits_for_its_file_and_outlasts_its_process),
           cmocka_unit_test(a_stuck_worker_costs_names_but_no_samples))

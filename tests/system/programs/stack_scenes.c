@@ -22,7 +22,6 @@
 #endif
 #define DISTINCT __attribute__((noinline, noclone))
 #define JIT_ADDRESS 0x200000000
-#define NOBODY 65534
 
 typedef void action(void);
 
@@ -67,12 +66,6 @@ static DISTINCT void finish(void) {
   fflush(stdout);
   for (;;)
     pause();
-}
-
-static void wait_at_gate(void) {
-  puts("ready");
-  fflush(stdout);
-  getchar();
 }
 
 static void call_library(const char *path, action *callback) {
@@ -225,27 +218,21 @@ static DISTINCT void jit(void) {
   sink++;
 }
 
-CALLER(as_root, LEAF())
+CALLER(as_root, jit())
 CALLER(as_nobody, jit())
 
-static DISTINCT void gives_up_root(void) {
-  as_root();
-  wait_at_gate();
-  if (setuid(NOBODY) < 0)
-    abort();
-  as_nobody();
-  sink++;
-}
-
-/* The saved user id stands in for a set-uid program such as sudo. */
-static DISTINCT void gains_root(void) {
-  if (setresuid(NOBODY, NOBODY, 0) < 0)
-    abort();
-  as_nobody();
-  wait_at_gate();
-  if (setresuid(0, 0, 0) == 0)
-    execvp(arguments[2], arguments + 2);
-  abort();
+/* Obeys lines of input, and answers each: "work", "user UID", or "exec" for the program in the
+ * arguments. It keeps root as its saved user, which stands in for a set-uid program like sudo. */
+static DISTINCT void obedient(void) {
+  unsigned user;
+  for (char line[32]; fgets(line, sizeof line, stdin); puts("done"), fflush(stdout)) {
+    if (!strcmp(line, "work\n"))
+      getuid() ? as_nobody() : as_root();
+    else if (!strcmp(line, "exec\n"))
+      execvp(arguments[2], arguments + 2);
+    else if (sscanf(line, "user %u", &user) != 1 || setresuid(user, user, 0) < 0)
+      abort();
+  }
 }
 
 /* HOSTILE_RULE is the bytes of call frame instructions that no compiler would write. */
@@ -264,18 +251,20 @@ int main(int argc, char **argv) {
   static const struct {
     const char *name;
     action *run;
-  } scenes[] = {SCENE(plain),         SCENE(libraries), SCENE(storm),          SCENE(vdso),
-                SCENE(kernel),        SCENE(faults),    SCENE(signalled),      SCENE(realigned),
-                SCENE(recursive),     SCENE(threads),   SCENE(ends_in_a_call), SCENE(forks),
-                SCENE(brief),         SCENE(jit),       SCENE(mangled_cplus),  SCENE(hostile),
-                SCENE(gives_up_root), SCENE(gains_root)};
+  } scenes[] = {SCENE(plain),     SCENE(libraries), SCENE(storm),          SCENE(vdso),
+                SCENE(kernel),    SCENE(faults),    SCENE(signalled),      SCENE(realigned),
+                SCENE(recursive), SCENE(threads),   SCENE(ends_in_a_call), SCENE(forks),
+                SCENE(brief),     SCENE(jit),       SCENE(mangled_cplus),  SCENE(hostile),
+                SCENE(obedient)};
   arguments = argv;
   const char *chosen_ms = getenv("STACK_SCENES_BURN_MS");
   if (chosen_ms)
     burn_ms = atol(chosen_ms);
   if (getenv("STACK_SCENES_GATE")) {
     pthread_setname_np(pthread_self(), "renamed");
-    wait_at_gate();
+    puts("ready");
+    fflush(stdout);
+    getchar();
   }
   for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++) {
     if (!strcmp(argv[1], scenes[i].name)) {
