@@ -44,7 +44,7 @@ int owner_read(uint32_t pid, struct owner *ret) {
       !read_numbers(status, "\nGid:", owner.groups, 1))
     return -EBADMSG;
   owner.group_count = 1 + read_numbers(status, "\nGroups:", owner.groups + 1, OWNER_GROUPS_MAX - 1);
-  owner.key = owner.uid ? hash_bytes(&owner, offsetof(struct owner, group_count)) : 0;
+  owner.key = owner.uid ? hash_bytes(&owner, offsetof(struct owner, key)) : 0;
   uint32_t pids[33];
   uint32_t levels = read_numbers(status, "\nNStgid:", pids, ARRAY_LENGTH(pids));
   owner.inner_pid = levels ? pids[levels - 1] : pid;

@@ -54,6 +54,12 @@ def tell(process, *orders):
         assert process.stdout.readline() == b"done\n", order
 
 
+def run_sudo_in(cgroup, process):
+    """Outside the cgroup that is sampled, the exec leaves no record."""
+    (cgroup.directory / "cgroup.procs").write_text(str(process.pid))
+    tell(process, "user 0", "exec")
+
+
 def assert_sampled_without_secrets(stacks, *processes):
     for process in processes:
         assert stacks.of(process).total() >= 10, process
@@ -95,9 +101,7 @@ def test_a_process_that_then_runs_sudo_does_not_get_the_rights_of_root(stage, cg
     with unheard(stage):
         process = start_obedient(stage, install_secret(stage, "climber"))
         tell(process, "user 65534", "work")
-        if exec_is == "out_of_sight":
-            (cgroup.directory / "cgroup.procs").write_text(str(process.pid))
-        tell(process, "user 0", "exec")
+        run_sudo_in(stage.cgroup if exec_is == "recorded" else cgroup, process)
     assert_sampled_without_secrets(stage.stacks(), "climber")
 
 
@@ -111,14 +115,15 @@ def test_a_process_whose_pid_goes_to_root_does_not_get_the_rights_of_root(stage,
 
 
 @pytest.mark.parametrize("install", [install_secret, Stage.install], ids=["program", "map_alone"])
-def test_rights_given_up_with_root_are_lost_and_sudo_does_not_bring_them_back(stage, install):
+def test_rights_given_up_with_root_are_lost_and_sudo_does_not_restore_them(stage, cgroup, install):
     process = start_obedient(stage, install(stage, "server"))
     tell(process, "work")
     stage.settle()
     tell(process, "user 65534", "work")
     stage.settle()
     with unheard(stage):
-        tell(process, "work", "user 0", "exec")
+        tell(process, "work")
+        run_sudo_in(cgroup, process)
     stacks = stage.stacks().of("server")
     named = stacks.where(lambda stack: SECRETS & set(stack))
     assert named.total() >= 10 and stacks.through("[jit]").total() >= 20
