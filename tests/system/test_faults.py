@@ -2,10 +2,12 @@
 import itertools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +19,7 @@ from harness.pmu_figures import DEFAULT_TOPDOWN, Load
 from harness.pmu_sim import Machine
 from harness.processes import cpu_seconds, wait_for
 from harness.programs import compile_program, reuse_pid, sample_workload
-from harness.scenes import library, scenes_program
+from harness.scenes import library, move_symbols_out, scenes_program
 
 # Longer runs, by hand: more callers tell two calls apart, and the daemon stays stopped longer.
 FAULT_DEPTH = int(os.environ.get("CPUSTALL_FAULT_DEPTH", 2))
@@ -116,7 +118,9 @@ def everything_on(target, cgroup, socket):
 @pytest.mark.parametrize("kind", ["cgroup", "pid", "host"])
 def test_each_call_may_fail(tmp_path, faults_by_path, cgroup, spawn, cleanup, kind):
     machine = loaded_machine(tmp_path / "machine")
-    workload = spawn(cgroup.wrap(machine.confine([compile_program("metronome.c")])))
+    program = Path(shutil.copy(compile_program("metronome.c"), tmp_path))
+    move_symbols_out(program).chmod(0o600)  # so that its user has to be confirmed
+    workload = spawn(cgroup.wrap(machine.confine([program])))
     target = {"cgroup": f'"cgroup" "{cgroup.path}"', "pid": f'"pid" {workload.pid}',
               "host": '"host"'}[kind]
     numbers, problems, failed = itertools.count(), [], []
