@@ -103,11 +103,13 @@ int event_list_load(yajl_val document, struct dictionary *events, struct problem
   if (!YAJL_IS_ARRAY(list))
     return problem_set(problem, -EINVAL, "expected a list of events, alone or under \"Events\"");
   struct dictionary longer;
-  int error = dictionary_copy(&longer, events);
-  error =
-      error < 0 ? problem_set(problem, error, "out of memory") : add_events(list, &longer, problem);
-  dictionary_deinit(error < 0 ? &longer : events);
-  if (error == 0)
-    *events = longer;
-  return error;
+  int error = dictionary_copy(&longer, events) < 0 ? problem_set(problem, -ENOMEM, "out of memory")
+                                                   : add_events(list, &longer, problem);
+  if (error < 0) {
+    dictionary_deinit(&longer);
+    return error;
+  }
+  dictionary_deinit(events);
+  *events = longer;
+  return 0;
 }

@@ -27,7 +27,7 @@ struct binaries {
   size_t max_bytes;
   uint64_t now_ns;
   /* Counts batches of records. All of a batch had happened before we read its first, so one look
-   * at a file answers for every mapping of it in the batch. */
+   * at a file, or at a process's user, answers for the whole batch. */
   uint64_t batch;
   size_t mapped_bytes; /* of the binaries with references, which only their processes can shed */
   size_t loaded_bytes; /* of objects, and of the binaries that are kept for them alone */

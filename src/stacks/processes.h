@@ -30,9 +30,8 @@ struct process {
   struct sighting sighting;
 
   struct owner owner;
-  uint32_t ancestor_pid; /* one that may outlive it, and see the same files */
-  uint64_t owner_batch;  /* of `binaries`, when `owner` was last sought */
-  uint64_t owner_ns;
+  uint32_t ancestor_pid;          /* one that may outlive it, and see the same files */
+  uint64_t owner_batch, owner_ns; /* by `binaries`, when `owner` was last sought */
   bool owner_known;
   bool owner_present; /* its own pid answered then */
 

@@ -1,5 +1,5 @@
-/* Has a process surveyed when the records have not told us all of its mappings: it was there
- * before they began, or some were lost. */
+/* Has a process surveyed: to see whose it is, or because the records have not told us all of its
+ * mappings, since it was there before they began or some were lost. */
 #pragma once
 
 #include "stacks/processes.h"
