@@ -1,0 +1,3 @@
+libcore_la_SOURCES += \
+	src/runtimes/runtime.c \
+	src/runtimes/runtime.h
