@@ -25,6 +25,8 @@ NEED_MODULE([DW], [libdw], [libdw-dev], [elfutils-devel])
 NEED_MODULE([ZSTD], [libzstd], [libzstd-dev], [libzstd-devel])
 NEED_MODULE([ZLIB], [zlib], [zlib1g-dev], [zlib-devel])
 NEED_MODULE([LZMA], [liblzma], [liblzma-dev], [xz-devel])
+NEED_MODULE([SECCOMP], [libseccomp], [libseccomp-dev], [libseccomp-devel])
+NEED_MODULE([CURL], [libcurl], [libcurl4-openssl-dev], [libcurl-devel])
 AC_CHECK_HEADER([xxhash.h], [], [MISSING([xxhash.h], [libxxhash-dev (RPM: xxhash-devel)])])
 AC_CHECK_LIB([pfm], [pfm_get_os_event_encoding], [:],
   [MISSING([libpfm4], [libpfm4-dev (RPM: libpfm-devel)])])
@@ -53,6 +55,37 @@ AC_COMPILE_IFELSE(
    header=`sed -n 's/.*error: \(.*\.h\): No such file.*/\1/p' config.log | tail -n 1`
    MISSING([${header:-plugin.h} of collectd], [$collectd_source])])
 CPPFLAGS=$saved_CPPFLAGS
+
+dnl The program that copies Python frames. Nothing of these tools is needed at run time.
+AC_ARG_WITH([bpf],
+  [AS_HELP_STRING([--with-bpf],
+    [build the BPF program for Python frames @<:@if clang, bpftool and libbpf's headers are there@:>@])])
+AC_ARG_VAR([BPF_CC], [clang, for the BPF program])
+AC_ARG_VAR([BPFTOOL], [bpftool, which embeds the BPF program])
+AC_CHECK_PROG([BPF_CC], [clang], [clang], [false])
+AC_PATH_PROG([BPFTOOL], [bpftool], [false], [$PATH:/usr/sbin:/sbin])
+AC_SUBST([BPF_CFLAGS],
+  ["-target bpf -mcpu=v2 -O2 -g -ffreestanding -idirafter /usr/include/`$CC -print-multiarch 2>/dev/null`"])
+AC_MSG_CHECKING([whether BPF programs can be built])
+cat >conftest.c <<'EOF'
+#include <linux/bpf.h>
+#include <bpf/bpf_helpers.h>
+#if !__has_include(<bpf/skel_internal.h>)
+#error
+#endif
+SEC("perf_event") int trial(void *sample) { return 1; }
+EOF
+have_bpf=no
+AS_IF([test "$with_bpf" != no &&
+       $BPF_CC $BPF_CFLAGS -c conftest.c -o conftest.o >&AS_MESSAGE_LOG_FD 2>&1 &&
+       $BPFTOOL gen skeleton -L conftest.o >/dev/null 2>&AS_MESSAGE_LOG_FD], [have_bpf=yes])
+rm -f conftest.c conftest.o
+AC_MSG_RESULT([$have_bpf])
+bpf_tools="clang, bpftool and libbpf-dev (RPM: libbpf-devel)"
+AS_CASE([$have_bpf,$with_bpf],
+  [no,yes], [MISSING([BPF], [$bpf_tools])],
+  [no,], [AC_MSG_WARN([running Python code will get no Python frames: install $bpf_tools])])
+AM_CONDITIONAL([HAVE_BPF], [test "$have_bpf" = yes])
 
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([cpustall needs:$missing])])
 

@@ -42,6 +42,26 @@ install_without_services() {
   done
 }
 
+# configure_as_needed TOP DIRECTORY [OPTION...]: an earlier build there may lack an option, or have
+# been configured before a package was installed. Its own options are kept.
+configure_as_needed() {
+  local top=$1 directory=$2 option options=() added=()
+  local package_list=${DPKG_ADMINDIR:-/var/lib/dpkg}/status
+  shift 2
+  if [[ -f $directory/Makefile ]]; then
+    eval "options=($("$directory/config.status" --config))"
+  fi
+  for option in "$@"; do
+    [[ " ${options[*]} " == *" $option "* ]] || added+=("$option")
+  done
+  if [[ -f $directory/Makefile ]] && ((${#added[@]})); then
+    make -s -C "$directory" clean >/dev/null # Objects do not depend on their flags.
+  elif [[ -f $directory/Makefile && ! $package_list -nt $directory/config.status ]]; then
+    return
+  fi
+  (cd "$directory" && "$top/configure" -q "${options[@]}" "${added[@]}")
+}
+
 # build DIRECTORY [CONFIGURE OPTIONS...]
 build() {
   local top directory=$1
@@ -50,6 +70,6 @@ build() {
   echo "Building in $directory"
   mkdir -p "$directory" "$top/build-aux"
   [[ -x $top/configure ]] || autoreconf -fi "$top" 2>&1 >/dev/null | { grep -v installing || :; }
-  [[ -f $directory/Makefile ]] || (cd "$directory" && "$top/configure" -q "$@")
+  configure_as_needed "$top" "$directory" "$@"
   make -s -C "$directory" -j"$(nproc)" >/dev/null
 }

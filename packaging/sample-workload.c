@@ -8,23 +8,25 @@ static volatile uint64_t sink = 1;
 
 /* Each step waits for the one before, so time is proportional to steps on any CPU. The lengths
  * vary so that the cycle never falls in step with a sampling timer. */
-static inline __attribute__((always_inline)) void spin(uint64_t steps) {
-  uint64_t value = sink;
-  while (steps--)
-    value = (value ^ (value >> 29)) * UINT64_C(6364136223846793005) + 1;
-  sink = value;
-}
+/* A macro, since a report would show a function as a frame of its own, even inlined. */
+#define SPIN(steps)                                                                                \
+  do {                                                                                             \
+    uint64_t value = sink;                                                                         \
+    for (uint64_t left = (steps); left; left--)                                                    \
+      value = (value ^ (value >> 29)) * UINT64_C(6364136223846793005) + 1;                         \
+    sink = value;                                                                                  \
+  } while (0)
 
 static DISTINCT void parse_request(uint64_t unit) {
-  spin(6 * unit);
+  SPIN(6 * unit);
 }
 
 static DISTINCT void search_index(uint64_t unit) {
-  spin(3 * unit);
+  SPIN(3 * unit);
 }
 
 static DISTINCT void write_reply(uint64_t unit) {
-  spin(unit);
+  SPIN(unit);
 }
 
 /* The store after each call keeps it from becoming a jump, which would leave no frame. */

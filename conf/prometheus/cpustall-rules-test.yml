@@ -33,6 +33,7 @@ tests:
             exp_annotations:
               summary: p99 of dram loads on bad is 2017 cycles
               runbook_url: file:///usr/share/doc/cpustall/alerts.md#dram-latency
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=all&var-source=dram
       - alertname: CpustallDramLatency
         eval_time: 45m
     promql_expr_test: &only_bad_and_without_a_break
@@ -72,6 +73,7 @@ tests:
             exp_annotations:
               summary: p90 of a load from node 0 on bad is 947 ns
               runbook_url: file:///usr/share/doc/cpustall/alerts.md#probe-latency
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=all
       - alertname: CpustallProbeLatency
         eval_time: 45m
     promql_expr_test: *only_bad_and_without_a_break
@@ -99,6 +101,7 @@ tests:
             exp_annotations:
               summary: 10% of get tasks on bad take longer than SlowMs
               runbook_url: file:///usr/share/doc/cpustall/alerts.md#task-latency
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=all&var-task=get
       - alertname: CpustallTaskLatency
         eval_time: 45m
     promql_expr_test: *only_bad_and_without_a_break
@@ -126,6 +129,7 @@ tests:
             exp_annotations:
               summary: The busy CPUs of bad are 80% frontend bound
               runbook_url: file:///usr/share/doc/cpustall/alerts.md#frontend-bound
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=all
       - alertname: CpustallFrontendBound
         eval_time: 45m
     promql_expr_test: *only_bad_and_without_a_break
@@ -145,6 +149,7 @@ tests:
             exp_annotations:
               summary: bad loses 100 samples a second
               runbook_url: file:///usr/share/doc/cpustall/alerts.md#lost-samples
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=all
       - alertname: CpustallLostSamples
         eval_time: 45m
     promql_expr_test: *only_bad_and_without_a_break
@@ -168,6 +173,7 @@ tests:
             exp_annotations:
               summary: The topdown signal on bad has stopped
               runbook_url: file:///usr/share/doc/cpustall/alerts.md#signal-stopped
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=all
       - alertname: CpustallSignalStopped
         eval_time: 45m
     promql_expr_test: *only_bad_and_without_a_break
@@ -187,6 +193,217 @@ tests:
             exp_annotations:
               summary: cpustall on bad sends nothing
               runbook_url: file:///usr/share/doc/cpustall/alerts.md#signal-stopped
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=all
       - alertname: CpustallSilent
         eval_time: 45m
     promql_expr_test: *only_bad_and_without_a_break
+
+  - name: A throttled service is not also called starved
+    interval: 1m
+    input_series:
+      - series: cpustall_cgroup{instance="bad",scope="cgroup-db",type="path-system.slice/db.service"}
+        values: 1x59
+      - series: cpustall_cgroup{instance="bad",scope="cgroup-web",type="path-system.slice/web.service"}
+        values: 1x59
+      - series: cpustall_pressure_percent{instance="bad",scope="cgroup-db",type="throttled"}
+        values: 0x9 90x8 0x1 90x8 0x29
+      - series: cpustall_pressure_percent{instance="bad",scope="cgroup-db",type="cpu_some"}
+        values: 0x9 90x8 0x1 90x8 0x29
+      - series: cpustall_pressure_percent{instance="bad",scope="cgroup-web",type="throttled"}
+        values: 5x59
+      - series: cpustall_pressure_percent{instance="burst",scope="cgroup-db",type="throttled"}
+        values: 0x9 100 0x48
+    alert_rule_test:
+      - alertname: CpustallThrottled
+        eval_time: 29m
+        exp_alerts:
+          - exp_labels: {instance: bad, scope: cgroup-db, severity: warning}
+            exp_annotations:
+              summary: cgroup-db on bad is throttled in 90% of the periods of its CPU quota
+              runbook_url: file:///usr/share/doc/cpustall/alerts.md#throttled
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=cgroup-db
+              cgroup: /system.slice/db.service
+      - alertname: CpustallThrottled
+        eval_time: 45m
+    promql_expr_test: *only_bad_and_without_a_break
+
+  - name: Starved of CPU, with a quota that it does not reach
+    interval: 1m
+    input_series:
+      - series: cpustall_pressure_percent{instance="bad",scope="cgroup-db",type="cpu_some"}
+        values: 0x9 90x8 0x1 90x8 0x29
+      - series: cpustall_pressure_percent{instance="bad",scope="cgroup-db",type="throttled"}
+        values: 0x59
+      - series: cpustall_pressure_percent{instance="busy",scope="cgroup-db",type="cpu_some"}
+        values: 30x59
+    alert_rule_test:
+      - alertname: CpustallCpuStarved
+        eval_time: 29m
+        exp_alerts:
+          - exp_labels: {instance: bad, scope: cgroup-db, severity: warning}
+            exp_annotations:
+              summary: cgroup-db on bad waits for a CPU 90% of the time
+              runbook_url: file:///usr/share/doc/cpustall/alerts.md#starved-of-cpu
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=cgroup-db
+              cgroup: ''
+      - alertname: CpustallCpuStarved
+        eval_time: 45m
+    promql_expr_test: *only_bad_and_without_a_break
+
+  - name: I/O pressure, but not while other threads get on
+    interval: 1m
+    input_series:
+      - series: cpustall_pressure_percent{instance="bad",scope="cgroup-db",type="io_full"}
+        values: 0x9 90x8 0x1 90x8 0x29
+      - series: cpustall_pressure_percent{instance="busy",scope="cgroup-db",type="io_some"}
+        values: 90x59
+      - series: cpustall_pressure_percent{instance="busy",scope="cgroup-db",type="io_full"}
+        values: 10x59
+    alert_rule_test:
+      - alertname: CpustallIoPressure
+        eval_time: 29m
+        exp_alerts:
+          - exp_labels: {instance: bad, scope: cgroup-db, severity: warning}
+            exp_annotations:
+              summary: cgroup-db on bad is stalled on I/O 90% of the time
+              runbook_url: file:///usr/share/doc/cpustall/alerts.md#io-pressure
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=cgroup-db
+              cgroup: ''
+      - alertname: CpustallIoPressure
+        eval_time: 45m
+    promql_expr_test: *only_bad_and_without_a_break
+
+  - name: Memory pressure
+    interval: 1m
+    input_series:
+      - series: cpustall_pressure_percent{instance="bad",scope="cgroup-db",type="memory_full"}
+        values: 0x9 90x8 0x1 90x8 0x29
+      - series: cpustall_pressure_percent{instance="busy",scope="cgroup-db",type="memory_full"}
+        values: 3x59
+    alert_rule_test:
+      - alertname: CpustallMemoryPressure
+        eval_time: 29m
+        exp_alerts:
+          - exp_labels: {instance: bad, scope: cgroup-db, severity: warning}
+            exp_annotations:
+              summary: cgroup-db on bad is stalled on memory 90% of the time
+              runbook_url: file:///usr/share/doc/cpustall/alerts.md#memory-pressure
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=cgroup-db
+              cgroup: ''
+      - alertname: CpustallMemoryPressure
+        eval_time: 45m
+    promql_expr_test: *only_bad_and_without_a_break
+
+  # In these, the trouble lasts from minute 70 to minute 90.
+  - name: Lock waits that jump, but not many that are usual, a few more, or a new service's
+    interval: 1m
+    input_series:
+      - series: cpustall_wait{instance="bad",scope="cgroup-db",type="lock"}
+        values: 1x69 8x19 1x29
+      - series: cpustall_wait{instance="usual",scope="cgroup-db",type="lock"}
+        values: 40x69 60x19 40x29
+      - series: cpustall_wait{instance="few",scope="cgroup-db",type="lock"}
+        values: 0x69 1x19 0x29
+      - series: cpustall_wait{instance="new",scope="cgroup-db",type="lock"}
+        values: _x68 0x1 8x19 0x29
+      - series: cpustall_wait{instance="new",scope="cgroup-db",type="run_queue"}
+        values: _x68 0x51
+      - series: cpustall_wait{instance="bad",scope="cgroup-db",type="run_queue"}
+        values: 0x119
+      - series: cpustall_wait{instance="usual",scope="cgroup-db",type="run_queue"}
+        values: 0x119
+      - series: cpustall_wait{instance="few",scope="cgroup-db",type="run_queue"}
+        values: 0x119
+    alert_rule_test:
+      - alertname: CpustallLockWaits
+        eval_time: 85m
+        exp_alerts:
+          - exp_labels: {instance: bad, scope: cgroup-db, severity: warning}
+            exp_annotations:
+              summary: 8.0 threads of cgroup-db on bad wait for a lock, over twice as many as in the past hour
+              runbook_url: file:///usr/share/doc/cpustall/alerts.md#lock-waits
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=cgroup-db
+              cgroup: ''
+      - alertname: CpustallLockWaits
+        eval_time: 105m
+    promql_expr_test:
+      - expr: group by (instance) (present_over_time(ALERTS{alertstate="firing"}[2h]))
+        eval_time: 119m
+        exp_samples:
+          - {labels: '{instance="bad"}', value: 1}
+
+  - name: A pool that waited for work now waits for a mutex
+    interval: 1m
+    input_series:
+      - series: cpustall_wait{instance="bad",scope="cgroup-db",type="lock"}
+        values: 8x119
+      - series: cpustall_wait{instance="bad",scope="cgroup-db",type="mutex"}
+        values: 0x69 7x19 0x29
+      - series: cpustall_wait{instance="bad",scope="cgroup-db",type="run_queue"}
+        values: 0x119
+    alert_rule_test:
+      - alertname: CpustallLockWaits
+        eval_time: 85m
+        exp_alerts:
+          - exp_labels: {instance: bad, scope: cgroup-db, severity: warning}
+            exp_annotations:
+              summary: 7.0 threads of cgroup-db on bad wait for a lock, over twice as many as in the past hour
+              runbook_url: file:///usr/share/doc/cpustall/alerts.md#lock-waits
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=cgroup-db
+              cgroup: ''
+      - alertname: CpustallLockWaits
+        eval_time: 105m
+
+  - name: Disk waits that jump
+    interval: 1m
+    input_series:
+      - series: cpustall_wait{instance="bad",scope="cgroup-db",type="disk"}
+        values: 0.1x69 1x19 0.1x29
+      - series: cpustall_wait{instance="usual",scope="cgroup-db",type="disk"}
+        values: 5x69 8x19 5x29
+      - series: cpustall_wait{instance="bad",scope="cgroup-db",type="run_queue"}
+        values: 0x119
+      - series: cpustall_wait{instance="usual",scope="cgroup-db",type="run_queue"}
+        values: 0x119
+    alert_rule_test:
+      - alertname: CpustallDiskWaits
+        eval_time: 85m
+        exp_alerts:
+          - exp_labels: {instance: bad, scope: cgroup-db, severity: warning}
+            exp_annotations:
+              summary: 1.0 threads of cgroup-db on bad wait for the disk, over twice as many as in the past hour
+              runbook_url: file:///usr/share/doc/cpustall/alerts.md#disk-waits
+              dashboard_url: http://localhost:3000/d/cpustall-host-prometheus?var-host=bad&var-scope=cgroup-db
+              cgroup: ''
+      - alertname: CpustallDiskWaits
+        eval_time: 105m
+    promql_expr_test:
+      - expr: group by (instance) (present_over_time(ALERTS{alertstate="firing"}[2h]))
+        eval_time: 119m
+        exp_samples:
+          - {labels: '{instance="bad"}', value: 1}
+
+  - name: A function's CPUs, and a path that comes in two parts
+    interval: 1m
+    input_series:
+      - series: cpustall_function_self_percent{instance="a",event="cpu",scope="all",function="f"}
+        values: 25x2
+      - series: cpustall_stack_weight_per_second{instance="a",event="cpu",scope="all"}
+        values: 6x2
+      - series: cpustall_stack_weight_per_second{instance="a",event="wait",scope="all"}
+        values: 40x2
+      - series: cpustall_cgroup{instance="a",scope="cgroup-pod",type="head-kubepods.slice/po"}
+        values: 1x2
+      - series: cpustall_cgroup{instance="a",scope="cgroup-pod",type="tail-d.slice/c.scope"}
+        values: 1x2
+      - series: cpustall_cgroup{instance="a",scope="cgroup-half",type="head-kubepods.slice/po"}
+        values: 1x2
+    promql_expr_test:
+      - expr: sum(cpustall:function_self:rate)
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{}', value: 1.5}
+      - expr: group by (scope, path) (cpustall:cgroup:info)
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{scope="cgroup-pod", path="/kubepods.slice/pod.slice/c.scope"}', value: 1}

@@ -2,6 +2,7 @@
 global:
   evaluation_interval: 30s
 
+# The alerts, and the series that the dashboards read.
 rule_files:
   - cpustall-rules.yml
 
@@ -59,6 +60,20 @@ scrape_configs:
         regex: collectd_cpustall_stack_percent;(?:\w*-)?(\w*)(?:-\w+)?
         target_label: stack
 
+      # A cgroup's path comes with commas for its slashes, 8 at most. Each rule puts one back.
+      - &slash
+        source_labels: [__name__, type]
+        regex: collectd_cpustall_cgroup_gauge;(.*),(.*)
+        target_label: type
+        replacement: ${1}/${2}
+      - *slash
+      - *slash
+      - *slash
+      - *slash
+      - *slash
+      - *slash
+      - *slash
+
       # The type instance of a cumulative bucket is its bound.
       - source_labels: [__name__, type]
         regex: collectd_cpustall_\w+_hist_derive_total;0*(\d+)
@@ -93,6 +108,10 @@ scrape_configs:
         regex: cpustall_\w+|collectd_cpustall_(?:function_\w+|stack)_percent
         target_label: type
         replacement: ''
+      - source_labels: [__name__]
+        regex: collectd_cpustall_bandwidth_total_bytes_total
+        target_label: __name__
+        replacement: cpustall_bandwidth_bytes_total
       - source_labels: [__name__]
         regex: collectd_(cpustall_\w+?)(?:_gauge|_derive)?(_total)?
         target_label: __name__

@@ -17,10 +17,15 @@ Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
 BuildRequires:  binutils-devel
+BuildRequires:  bpftool
+BuildRequires:  clang
 BuildRequires:  elfutils-devel
 BuildRequires:  elfutils-libelf-devel
 BuildRequires:  gcc
+BuildRequires:  libbpf-devel
+BuildRequires:  libcurl-devel
 BuildRequires:  libpfm-devel
+BuildRequires:  libseccomp-devel
 BuildRequires:  libunwind-devel
 BuildRequires:  libzstd-devel
 BuildRequires:  make
@@ -32,6 +37,8 @@ BuildRequires:  yajl-devel
 BuildRequires:  zlib-devel
 Requires:       collectd >= 5.12
 Requires:       collectd < 6
+# It is loaded on demand, so rpm does not find it.
+Requires:       libcurl.so.4()(64bit)
 Requires:       %{name}-itt >= %{version}-%{release}
 
 %description
@@ -52,7 +59,8 @@ cpustall plugin of collectd.
 %autosetup
 
 %build
-%configure --with-collectd-plugindir=%{_libdir}/collectd --docdir=%{_docdir}/%{name} \
+%configure --with-bpf \
+    --with-collectd-plugindir=%{_libdir}/collectd --docdir=%{_docdir}/%{name} \
     %{?collectd_src:--with-collectd-src=%{collectd_src}}
 %make_build
 
@@ -61,11 +69,36 @@ cpustall plugin of collectd.
 install -D -m 644 conf/collectd/cpustall.conf %{buildroot}%{_sysconfdir}/collectd.d/cpustall.conf
 install -D -m 644 packaging/systemd/cpustall.conf \
     %{buildroot}%{_unitdir}/collectd.service.d/cpustall.conf
+install -D -m 644 packaging/systemd/tmpfiles.conf %{buildroot}%{_tmpfilesdir}/cpustall.conf
+install -D -m 644 packaging/systemd/sysusers.conf %{buildroot}%{_sysusersdir}/cpustall.conf
+install -D -m 644 packaging/systemd/cpustall-push.service \
+    %{buildroot}%{_unitdir}/cpustall-push.service
 # rpm finds the dependencies and debugging symbols of executable files only.
 chmod 755 %{buildroot}%{_libdir}/collectd/cpustall.so %{buildroot}%{collector_dir}/*.so
 
 %check
 ./cpustall check conf/collectd/cpustall.conf
+
+# cpustall-push.service is left turned off, whatever the presets say.
+%post
+systemd-sysusers cpustall.conf || :
+cpustall-setup --restore || :
+systemctl daemon-reload 2>/dev/null || :
+
+# collectd does not start when it is told to load a plugin that is gone.
+%preun
+if [ "$1" = 0 ]; then
+    cpustall-setup --remove || :
+    systemctl disable --now cpustall-push.service 2>/dev/null || :
+fi
+
+# A plugin that stays loaded could not start the symbolizer, which is now another release or gone.
+%postun
+systemctl daemon-reload 2>/dev/null || :
+systemctl try-restart cpustall-push.service 2>/dev/null || :
+if grep -qs /cpustall.so "/proc/$(systemctl show --value -p MainPID collectd 2>/dev/null)/maps"; then
+    systemctl try-restart collectd || :
+fi
 
 # When the variable names a missing file, Intel's code in the program uses memory that it has freed.
 %preun itt
@@ -81,11 +114,16 @@ fi
 %doc %{_docdir}/%{name}
 %config(noreplace) %{_sysconfdir}/collectd.d/cpustall.conf
 %{_bindir}/cpustall
+%{_bindir}/cpustall-setup
 %{_libdir}/collectd/cpustall.so
+%{_libexecdir}/cpustall
 %{_datadir}/cpustall
 %{_mandir}/man1/cpustall.1*
 %{_mandir}/man5/collectd-cpustall.5*
+%{_sysusersdir}/cpustall.conf
+%{_tmpfilesdir}/cpustall.conf
 %{_unitdir}/collectd.service.d
+%{_unitdir}/cpustall-push.service
 
 %files itt
 %license LICENSE

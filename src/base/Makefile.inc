@@ -14,13 +14,18 @@ libcore_la_SOURCES += \
 	src/base/hash.h \
 	src/base/intern.c \
 	src/base/intern.h \
+	src/base/jobs.c \
+	src/base/jobs.h \
 	src/base/lines.c \
 	src/base/lines.h \
 	src/base/log.c \
 	src/base/log.h \
+	src/base/message.c \
+	src/base/message.h \
 	src/base/problem.c \
 	src/base/problem.h \
 	src/base/scope.h \
+	src/base/signals.h \
 	src/base/table.c \
 	src/base/table.h \
 	src/base/thread.c \

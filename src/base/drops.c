@@ -20,14 +20,19 @@ static const char *const names[DROP_COUNT] = {
     [DROP_UNREADABLE_FILES] = "unreadable_files",
     [DROP_EVICTED_FILES] = "evicted_files",
     [DROP_UNWAITED_SAMPLES] = "unwaited_samples",
+    [DROP_PYTHON_CHAINS] = "lost_python_chains",
     [DROP_SERIES] = "dropped_series",
     [DROP_NEW_NAMES] = "dropped_names",
     [DROP_SNAPSHOTS] = "dropped_snapshots",
+    [DROP_UNRECORDED_COUNTERS] = "unrecorded_counters",
     [DROP_TASK_CLIENTS] = "refused_task_clients",
     [DROP_TASK_NAMES] = "folded_task_names",
     [DROP_TASK_RECORDS] = "bad_task_records",
     [DROP_MISSED_TASKS] = "missed_tasks",
     [DROP_UNJOINED_SAMPLES] = "unjoined_samples",
+    [DROP_UNWATCHED_THREADS] = "unwatched_threads",
+    [DROP_REFUSED_LOOKS] = "refused_looks",
+    [DROP_WAIT_SAMPLES] = "dropped_wait_samples",
 };
 
 static _Atomic uint64_t totals[DROP_COUNT];

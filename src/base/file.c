@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 int file_read(const char *path, size_t max_size, char **ret, size_t *ret_size) {
   CLEANUP_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -77,4 +78,12 @@ int file_read_integer(int64_t *ret, const char *path_format, ...) {
     return -EINVAL;
   *ret = value;
   return 0;
+}
+
+void file_make_parents(const char *path, mode_t mode) {
+  char parent[PATH_MAX];
+  for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+    snprintf(parent, sizeof parent, "%.*s", (int)(slash - path), path);
+    mkdir(parent, mode);
+  }
 }

@@ -7,23 +7,14 @@
 #include <errno.h>
 #include <string.h>
 
-/* The value follows, then the key, each padded to 8 bytes. */
-struct entry {
-  size_t key_size;
-};
-
 /* The hash is kept here so that a search touches no entry but the one that it finds. */
 struct intern_slot {
   uint32_t hash;
-  uint32_t number; /* id + 1, or 0 */
+  uint32_t position; /* the entry's offset + 1, or 0 */
 };
 
 static size_t padded(size_t size) {
   return (size + 7) & ~(size_t)7;
-}
-
-static struct entry *entry_of(const struct intern *intern, uint32_t id) {
-  return (struct entry *)(intern->entries + intern->offsets[id]);
 }
 
 void intern_init(struct intern *intern, size_t value_size, size_t max_bytes) {
@@ -38,14 +29,14 @@ void intern_deinit(struct intern *intern) {
   intern_init(intern, intern->value_size, intern->max_bytes);
 }
 
-void *intern_value(const struct intern *intern, uint32_t id) {
-  return entry_of(intern, id) + 1;
-}
-
-const void *intern_key(const struct intern *intern, uint32_t id, size_t *ret_size) {
-  if (ret_size)
-    *ret_size = entry_of(intern, id)->key_size;
-  return (const uint8_t *)intern_value(intern, id) + intern->value_size;
+void intern_clear(struct intern *intern) {
+  /* Slots count against the cap, so those of a burst are given back. */
+  if (intern->count * 16 < intern->slot_count)
+    intern_deinit(intern);
+  if (intern->slots)
+    memset(intern->slots, 0, intern->slot_count * sizeof *intern->slots);
+  intern->count = 0;
+  intern->entries_size = 0;
 }
 
 size_t intern_bytes(const struct intern *intern) {
@@ -53,16 +44,19 @@ size_t intern_bytes(const struct intern *intern) {
          intern->slot_count * sizeof *intern->slots;
 }
 
-static bool find(const struct intern *intern, uint32_t hash, const void *key, size_t size,
-                 uint32_t *ret) {
+static inline bool find(const struct intern *intern, uint32_t hash, const void *key, size_t size,
+                        uint32_t *ret) {
   if (!intern->slot_count)
     return false;
   size_t mask = intern->slot_count - 1;
-  for (size_t at = hash & mask; intern->slots[at].number; at = (at + 1) & mask) {
-    uint32_t id = intern->slots[at].number - 1;
-    if (intern->slots[at].hash == hash && entry_of(intern, id)->key_size == size &&
-        memcmp(intern_key(intern, id, NULL), key, size) == 0) {
-      *ret = id;
+  for (size_t at = hash & mask; intern->slots[at].position; at = (at + 1) & mask) {
+    if (intern->slots[at].hash != hash)
+      continue;
+    const struct intern_entry *entry =
+        (const void *)(intern->entries + intern->slots[at].position - 1);
+    if (entry->key_size == size &&
+        memcmp((const uint8_t *)(entry + 1) + intern->value_size, key, size) == 0) {
+      *ret = entry->id;
       return true;
     }
   }
@@ -75,7 +69,7 @@ bool intern_find(const struct intern *intern, const void *key, size_t size, uint
 
 static void place(struct intern *intern, struct intern_slot slot) {
   size_t mask = intern->slot_count - 1, at = slot.hash & mask;
-  while (intern->slots[at].number)
+  while (intern->slots[at].position)
     at = (at + 1) & mask;
   intern->slots[at] = slot;
 }
@@ -88,17 +82,15 @@ static int grow_slots(struct intern *intern) {
   intern->slots = slots;
   intern->slot_count = count;
   for (size_t i = 0; i < old_count; i++)
-    if (old[i].number)
+    if (old[i].position)
       place(intern, old[i]);
   free(old);
   return 0;
 }
 
-int intern_add(struct intern *intern, const void *key, size_t size, uint32_t *ret) {
-  uint32_t hash = (uint32_t)hash_bytes(key, size);
-  if (find(intern, hash, key, size, ret))
-    return 0;
-  size_t entry_size = sizeof(struct entry) + intern->value_size + padded(size + 1);
+static int append(struct intern *intern, uint32_t hash, const void *key, size_t size,
+                  uint32_t *ret) {
+  size_t entry_size = sizeof(struct intern_entry) + intern->value_size + padded(size + 1);
   if (intern_bytes(intern) + entry_size > intern->max_bytes)
     return -ENOSPC;
   if (array_reserve(&intern->entries, &intern->entries_capacity, intern->entries_size + entry_size,
@@ -109,20 +101,65 @@ int intern_add(struct intern *intern, const void *key, size_t size, uint32_t *re
     return -ENOMEM;
 
   uint32_t id = (uint32_t)intern->count++;
-  intern->offsets[id] = (uint32_t)intern->entries_size;
+  uint32_t offset = (uint32_t)intern->entries_size;
+  intern->offsets[id] = offset;
   intern->entries_size += entry_size;
-  struct entry *entry = memset(entry_of(intern, id), 0, entry_size);
-  *entry = (struct entry){size};
+  struct intern_entry *entry = memset(intern->entries + offset, 0, entry_size);
+  *entry = (struct intern_entry){(uint32_t)size, id};
   memcpy((uint8_t *)(entry + 1) + intern->value_size, key, size);
-  place(intern, (struct intern_slot){hash, id + 1});
+  place(intern, (struct intern_slot){hash, offset + 1});
   *ret = id;
   return 1;
 }
 
-bool intern_has_room(const struct intern *into, const struct intern *from) {
+int intern_add(struct intern *intern, const void *key, size_t size, uint32_t *ret) {
+  uint32_t hash = (uint32_t)hash_bytes(key, size);
+  return find(intern, hash, key, size, ret) ? 0 : append(intern, hash, key, size, ret);
+}
+
+static void prefetch(const struct intern *intern, const uint32_t *hashes, size_t count) {
+  size_t mask = intern->slot_count - 1;
+  for (size_t i = 0; i < count; i++)
+    __builtin_prefetch(&intern->slots[hashes[i] & mask]);
+  for (size_t i = 0; i < count; i++) {
+    const struct intern_slot *slot = &intern->slots[hashes[i] & mask];
+    if (slot->hash != hashes[i])
+      slot = &intern->slots[(hashes[i] + 1) & mask];
+    __builtin_prefetch(intern->entries + slot->position);
+  }
+}
+
+int intern_add_batch(struct intern *intern, const struct intern_request *requests, size_t count,
+                     uint32_t *ret) {
+  uint32_t hashes[INTERN_BATCH_MAX];
+  for (size_t i = 0; i < count; i++)
+    hashes[i] = requests[i].key ? (uint32_t)hash_bytes(requests[i].key, requests[i].size) : 0;
+  if (intern->count)
+    prefetch(intern, hashes, count);
+  int error = 0;
+  for (size_t i = 0; i < count; i++) {
+    struct intern_request request = requests[i];
+    ret[i] = INTERN_NO_ID;
+    if (request.key && !find(intern, hashes[i], request.key, request.size, &ret[i]) &&
+        append(intern, hashes[i], request.key, request.size, &ret[i]) == -ENOMEM)
+      error = -ENOMEM;
+  }
+  return error;
+}
+
+static bool has_room(const struct intern *intern, size_t count, size_t entries_size) {
   /* An entry has an offset and up to four slots. The margin exceeds any one entry, so that a table
    * that has already had to refuse one never counts as fitting. */
-  size_t index_size = sizeof *into->offsets + 4 * sizeof *into->slots, margin = 32 * KIB;
-  size_t index_bytes = (into->count + from->count) * index_size;
-  return into->entries_size + from->entries_size + index_bytes + margin <= into->max_bytes;
+  size_t index_size = sizeof *intern->offsets + 4 * sizeof *intern->slots, margin = 32 * KIB;
+  size_t index_bytes = (intern->count + count) * index_size;
+  return intern->entries_size + entries_size + index_bytes + margin <= intern->max_bytes;
+}
+
+bool intern_has_room(const struct intern *into, const struct intern *from) {
+  return has_room(into, from->count, from->entries_size);
+}
+
+bool intern_has_room_for(const struct intern *intern, size_t count, size_t key_bytes) {
+  size_t overhead = sizeof(struct intern_entry) + intern->value_size + padded(1);
+  return has_room(intern, count, count * overhead + key_bytes);
 }

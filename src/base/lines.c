@@ -12,15 +12,22 @@ int lines_read(int fd, uint64_t size, bool skip_first, line_handler *handle, voi
       return count < 0 ? -errno : 0;
     size -= (uint64_t)count;
     char *line = buffer, *end = buffer + held + count;
-    for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
+    for (;;) {
+      char *newline = memchr(line, '\n', (size_t)(end - line));
+      if (!newline)
+        break;
       *newline = '\0';
       int error = skipping ? 0 : handle(line, context);
       if (error < 0)
         return error;
       skipping = false;
+      line = newline + 1;
     }
-    held = (size_t)(end - line) % sizeof buffer;
-    skipping |= line + held != end;
+    held = (size_t)(end - line);
+    if (held == sizeof buffer) {
+      held = 0;
+      skipping = true;
+    }
     memmove(buffer, line, held);
   }
   return 0;

@@ -16,9 +16,10 @@ int problem_set(struct problem *problem, int error, const char *format, ...) {
   return error;
 }
 
-void diagnosis_set(struct diagnosis *diagnosis, enum signal_state state, const char *format, ...) {
+void diagnosis_set(struct diagnosis *diagnosis, enum feature_state state, const char *format, ...) {
   diagnosis->state = state;
   diagnosis->remedy[0] = '\0';
+  diagnosis->descriptors_needed = 0;
   FORMAT_INTO(diagnosis->reason, format);
 }
 

@@ -36,3 +36,10 @@ static inline void cleanup_close(int *fd) {
     close(*fd);
   *fd = -1;
 }
+
+/* Hands on a descriptor that would otherwise be closed. */
+static inline int take_fd(int *fd) {
+  int taken = *fd;
+  *fd = -1;
+  return taken;
+}

@@ -8,11 +8,17 @@ cpustall_SOURCES = \
 	src/cli/collector.h \
 	src/cli/command.c \
 	src/cli/command.h \
+	src/cli/daemon.c \
+	src/cli/daemon.h \
 	src/cli/destination.c \
 	src/cli/destination.h \
 	src/cli/doctor.c \
 	src/cli/findings.c \
 	src/cli/findings.h \
+	src/cli/input.c \
+	src/cli/input.h \
+	src/cli/jit_hints.c \
+	src/cli/jit_hints.h \
 	src/cli/main.c \
 	src/cli/measurement.c \
 	src/cli/measurement.h \
@@ -22,15 +28,20 @@ cpustall_SOURCES = \
 	src/cli/presentation.h \
 	src/cli/progress.c \
 	src/cli/progress.h \
+	src/cli/push.c \
 	src/cli/report.c \
 	src/cli/run.c \
 	src/cli/settings.c \
 	src/cli/settings.h \
-	src/cli/source.c \
-	src/cli/source.h \
 	src/cli/stack.c \
+	src/cli/sweep.c \
+	src/cli/sweep.h \
+	src/cli/verification.c \
+	src/cli/verification.h \
 	src/cli/verify.c \
 	src/cli/verify.h \
+	src/cli/verify_bandwidth.c \
+	src/cli/verify_bandwidth.h \
 	src/cli/workloads.c \
 	src/cli/workloads.h
 

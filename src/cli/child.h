@@ -1,5 +1,6 @@
 /* A process that waits to exec, so that it can be measured from its first instruction. While one
- * exists, the signals that end a program are held for child_wait. */
+ * exists, the signals that end a program are held for child_wait, and we adopt any of its
+ * descendants whose parent ends. */
 #pragma once
 
 #include "base/problem.h"
@@ -14,6 +15,13 @@ struct child_options {
   int error_fd;  /* becomes its standard error */
 };
 
+/* The descendants that outlive a child, as a daemon does. */
+struct orphans {
+  size_t count;
+  pid_t first_pid;
+  char first_name[32];
+};
+
 struct child {
   pid_t pid;
   const char *program;
@@ -22,6 +30,9 @@ struct child {
   int exit_status;  /* when it ended by itself */
   int fatal_signal; /* when it did not */
   bool interrupted; /* we were asked to stop, and so was it */
+  /* Set by child_deinit, once it has ended. */
+  uint64_t user_cpu_ns; /* its own, and that of the descendants that were waited for */
+  struct orphans orphans;
   sigset_t old_mask;
 };
 

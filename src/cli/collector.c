@@ -29,7 +29,7 @@ static bool find_library(char ret[PATH_MAX]) {
 
 int collector_init(struct collector *collector, struct diagnosis *why) {
   if (!find_library(collector->library)) {
-    diagnosis_set(why, SIGNAL_BROKEN, "the ITT collector, %s, is missing", collector->library);
+    diagnosis_set(why, FEATURE_BROKEN, "the ITT collector, %s, is missing", collector->library);
     diagnosis_set_remedy(why, "install it, with `make install` or from cpustall's packages");
     return -ENOENT;
   }
@@ -40,7 +40,8 @@ int collector_init(struct collector *collector, struct diagnosis *why) {
   snprintf(collector->directory, sizeof collector->directory, "%s" DIRECTORY_NAME, parent);
   if (!mkdtemp(collector->directory)) {
     int error = errno;
-    diagnosis_set(why, SIGNAL_BROKEN, "cannot make a directory in %s: %s", parent, strerror(error));
+    diagnosis_set(why, FEATURE_BROKEN, "cannot make a directory in %s: %s", parent,
+                  strerror(error));
     diagnosis_set_remedy(why, "set TMPDIR to a writable directory");
     return -error;
   }

@@ -17,8 +17,8 @@ struct command {
   enum status (*run)(int argc, char **argv);
 };
 
-extern const struct command check_command, doctor_command, report_command, run_command,
-    stack_command;
+extern const struct command check_command, doctor_command, push_command, report_command,
+    run_command, stack_command;
 
 /* Each prints one message and returns its status. `command` is NULL for the program itself. */
 enum status command_fail(const char *format, ...) PRINTF_LIKE(1, 2);

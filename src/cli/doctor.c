@@ -5,12 +5,13 @@
 #include "cli/settings.h"
 #include "counters/catalog.h"
 #include "monitor/monitor.h"
+#include "runtimes/python/copier.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-#define WORKLOAD_NAMES "frontend, memory or mispredict"
+#define WORKLOAD_NAMES "frontend, memory, mispredict or bandwidth"
 
 enum { OPTION_JSON = 256, OPTION_VERIFY, OPTION_CONFIG, OPTION_WORKLOAD };
 
@@ -55,19 +56,29 @@ static int describe_cpu(const struct options *options, char *ret, size_t size) {
 
 /* Listens on a socket of its own, since a running plugin may hold the configured one. */
 static void diagnose_tasks(const struct options *options, struct diagnosis *ret) {
+  if (!options->tasks.enable) {
+    diagnosis_set(ret, FEATURE_OFF, "not enabled; see <Tasks> in collectd-cpustall(5)");
+    return;
+  }
   struct collector collector;
   if (collector_init(&collector, ret) < 0)
     return;
   struct task_options trial = options->tasks;
-  trial.enable = true;
   trial.socket = collector.socket;
   struct tasks *tasks;
   if (tasks_create(&trial, &options->target, &tasks, ret) == 0)
     tasks_destroy(tasks);
-  if (ret->state == SIGNAL_WORKING)
-    diagnosis_set(ret, SIGNAL_WORKING, "%sfor programs started with " COLLECTOR_VARIABLE "=%s",
-                  options->tasks.enable ? "" : "once <Tasks> is enabled, ", collector.library);
+  if (ret->state == FEATURE_WORKING)
+    diagnosis_set(ret, FEATURE_WORKING, "for programs started with " COLLECTOR_VARIABLE "=%s",
+                  collector.library);
   collector_deinit(&collector);
+}
+
+static void diagnose_python(const struct options *options, struct diagnosis *ret) {
+  if (options->stacks.enable && options->stacks.runtimes)
+    copier_diagnose(ret);
+  else
+    diagnosis_set(ret, FEATURE_OFF, "not enabled; see Runtimes in collectd-cpustall(5)");
 }
 
 /* From here on, what the monitor would log is among the findings. */
@@ -76,9 +87,17 @@ static void log_errors_alone(enum log_level level, const char *message) {
     fprintf(stderr, "cpustall: %s\n", message);
 }
 
+/* NULL for the defaults. Verification is about the hardware, so the host's settings stay out. */
+static const char *choose_config(const struct request *request) {
+  if (request->config || request->verify)
+    return request->config;
+  return daemon_config_is_usable(daemon_system_config()) ? daemon_system_config() : NULL;
+}
+
 static int examine(const struct request *request, struct options *options, struct findings *ret,
                    struct problem *problem) {
-  int error = request->config ? settings_read(request->config, options, problem) : 0;
+  ret->config = choose_config(request);
+  int error = ret->config ? settings_read(ret->config, options, problem) : 0;
   if (error < 0)
     return error;
   uname(&ret->system);
@@ -86,10 +105,16 @@ static int examine(const struct request *request, struct options *options, struc
   error = describe_cpu(options, ret->cpu, sizeof ret->cpu);
   log_set_sink(log_errors_alone);
   if (error >= 0)
-    error = monitor_diagnose(options, ret->signals);
+    error = monitor_diagnose(options, ret->features);
+  if (error >= 0)
+    error =
+        daemon_examine(request->config ? request->config : daemon_system_config(), &ret->daemon);
+  if (error >= 0)
+    error = jit_hints_find(&options->target, &ret->jits);
   if (error < 0)
     return problem_set(problem, error, "%s", strerror(-error));
-  diagnose_tasks(options, &ret->signals[SIGNAL_TASKS]);
+  diagnose_tasks(options, &ret->features[FEATURE_TASKS]);
+  diagnose_python(options, &ret->python);
   ret->verified = request->verify;
   return request->verify ? verify(request->chosen, options, &ret->verification, problem) : 0;
 }
@@ -157,12 +182,14 @@ const struct command doctor_command = {
     .summary = "say what this machine can measure, and why not the rest",
     .help = "Usage: cpustall doctor [OPTION]... [--verify [WORKLOAD]...]\n"
             "Say for each signal whether it works here, and if not, why and what to do.\n"
+            "Then say whether collectd is running, and when it last stored a snapshot.\n"
             "Run it as the user that collectd runs as.\n\n"
-            "  --config FILE       try the settings of this collectd.conf, not the defaults\n"
+            "  --config FILE       use this collectd.conf and its daemon, not the system's\n"
             "  --json              print JSON\n"
             "  --verify            also run workloads with a known bottleneck, check that the\n"
             "                      measurements name it, and compare with perf stat; the exit\n"
             "                      status is 1 unless that passes\n"
-            "  --workload WORKLOAD only run one, unmeasured: " WORKLOAD_NAMES "\n",
+            "  --workload WORKLOAD only run one, unmeasured:\n"
+            "                      " WORKLOAD_NAMES "\n",
     .run = run,
 };

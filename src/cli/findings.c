@@ -1,20 +1,26 @@
 #include "cli/findings.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
-#include <yajl/yajl_gen.h>
+#include "output/reports/names.h"
+#include "output/snapshots/json.h"
 
-static const char *const state_names[] = {[SIGNAL_OFF] = "off",
-                                          [SIGNAL_UNSUPPORTED] = "unsupported",
-                                          [SIGNAL_BROKEN] = "broken",
-                                          [SIGNAL_WORKING] = "working"};
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+
+static const char *const state_names[] = {[FEATURE_OFF] = "off",
+                                          [FEATURE_UNSUPPORTED] = "unsupported",
+                                          [FEATURE_BROKEN] = "broken",
+                                          [FEATURE_WORKING] = "working"};
 static const char *const outcome_names[] = {
     [OUTCOME_PASSED] = "passed", [OUTCOME_FAILED] = "failed", [OUTCOME_SKIPPED] = "skipped"};
 
-/* Snapshots depend on collectd's BaseDir and user, which only the plugin can try. */
-static bool is_diagnosed(enum signal_kind signal) {
-  return signal != SIGNAL_SNAPSHOTS;
+/* Snapshots are not tried: the daemon's own are looked at. */
+static bool is_diagnosed(enum feature_kind feature) {
+  return feature != FEATURE_SNAPSHOTS;
+}
+
+static const char *state_of(const struct daemon_finding *finding) {
+  return finding->unknown ? "unknown" : state_names[finding->diagnosis.state];
 }
 
 bool findings_passed(const struct findings *findings) {
@@ -48,60 +54,116 @@ static void print_verification(const struct findings *findings) {
            obstacle->remedy[0] ? "\nRemedy: " : "", obstacle->remedy);
 }
 
+static void print_diagnosis(const char *name, const char *state,
+                            const struct diagnosis *diagnosis) {
+  printf("%-10s %-12s %s\n", name, state, diagnosis->reason);
+  if (diagnosis->remedy[0])
+    printf("%-10s %-12s %s\n", "", "remedy:", diagnosis->remedy);
+}
+
+static void print_jit_hint(const struct jit_hint *hint) {
+  struct diagnosis diagnosis;
+  if (hint->processes == 1)
+    diagnosis_set(&diagnosis, FEATURE_BROKEN, "pid %d lists no compiled code", hint->first_pid);
+  else
+    diagnosis_set(&diagnosis, FEATURE_BROKEN,
+                  "%zu processes, such as pid %d, list no compiled code", hint->processes,
+                  hint->first_pid);
+  diagnosis_set_remedy(&diagnosis, "%s", hint->remedy);
+  print_diagnosis(hint->runtime, "no names", &diagnosis);
+}
+
 void findings_print_text(const struct findings *findings) {
   const struct utsname *system = &findings->system;
-  printf("cpustall %s on %s %s, %s\nCPU: %s\nTarget: %s\n\n", CPUSTALL_VERSION, system->sysname,
-         system->release, system->machine, findings->cpu, findings->target);
-  for (enum signal_kind signal = 0; signal < SIGNAL_COUNT; signal++) {
-    const struct diagnosis *diagnosis = &findings->signals[signal];
-    if (!is_diagnosed(signal))
-      continue;
-    printf("%-9s %-12s %s\n", signal_name(signal), state_names[diagnosis->state],
-           diagnosis->reason);
-    if (diagnosis->remedy[0])
-      printf("%-9s %-12s %s\n", "", "remedy:", diagnosis->remedy);
+  printf("cpustall %s on %s %s, %s\nCPU: %s\nSettings: %s\nTarget: %s\n\n", CPUSTALL_VERSION,
+         system->sysname, system->release, system->machine, findings->cpu,
+         findings->config ? findings->config : "the defaults", findings->target);
+  for (enum feature_kind feature = 0; feature < FEATURE_COUNT; feature++) {
+    const struct diagnosis *diagnosis = &findings->features[feature];
+    if (is_diagnosed(feature))
+      print_diagnosis(feature_name(feature), state_names[diagnosis->state], diagnosis);
   }
+  print_diagnosis("python", state_names[findings->python.state], &findings->python);
+  for (size_t i = 0; i < findings->jits.count; i++)
+    print_jit_hint(&findings->jits.items[i]);
+  const struct daemon_status *daemon = &findings->daemon;
+  printf("\n");
+  print_diagnosis("collectd", state_of(&daemon->process), &daemon->process.diagnosis);
+  print_diagnosis("snapshots", state_of(&daemon->snapshots), &daemon->snapshots.diagnosis);
   if (findings->verified)
     print_verification(findings);
 }
 
-static void put_string(yajl_gen json, const char *text) {
-  yajl_gen_string(json, (const unsigned char *)text, strlen(text));
-}
-
+/* The text may quote a path, which need not be UTF-8. */
 static void put_member(yajl_gen json, const char *key, const char *text) {
-  put_string(json, key);
+  char escaped[4 * PATH_MAX];
+  name_escape(text, escaped, sizeof escaped);
+  json_string(json, key);
   if (text[0])
-    put_string(json, text);
+    json_string(json, escaped);
   else
     yajl_gen_null(json);
 }
 
-static void put_signals(yajl_gen json, const struct findings *findings) {
-  put_string(json, "signals");
-  yajl_gen_map_open(json);
-  for (enum signal_kind signal = 0; signal < SIGNAL_COUNT; signal++) {
-    if (!is_diagnosed(signal))
+/* Null for 0. */
+static void put_number(yajl_gen json, const char *key, long long number) {
+  json_string(json, key);
+  if (number)
+    yajl_gen_integer(json, number);
+  else
+    yajl_gen_null(json);
+}
+
+static void put_diagnosis(yajl_gen json, const char *state, const struct diagnosis *diagnosis) {
+  put_member(json, "state", state);
+  put_member(json, "reason", diagnosis->reason);
+  put_member(json, "remedy", diagnosis->remedy);
+}
+
+static void put_features(yajl_gen json, const struct findings *findings) {
+  json_member_open_map(json, "signals");
+  for (enum feature_kind feature = 0; feature < FEATURE_COUNT; feature++) {
+    if (!is_diagnosed(feature))
       continue;
-    put_string(json, signal_name(signal));
-    yajl_gen_map_open(json);
-    put_member(json, "state", state_names[findings->signals[signal].state]);
-    put_member(json, "reason", findings->signals[signal].reason);
-    put_member(json, "remedy", findings->signals[signal].remedy);
+    json_member_open_map(json, feature_name(feature));
+    put_diagnosis(json, state_names[findings->features[feature].state],
+                  &findings->features[feature]);
     yajl_gen_map_close(json);
   }
   yajl_gen_map_close(json);
 }
 
+static void put_daemon(yajl_gen json, const struct daemon_status *daemon) {
+  json_member_open_map(json, "collectd");
+  put_diagnosis(json, state_of(&daemon->process), &daemon->process.diagnosis);
+  put_number(json, "pid", daemon->pid);
+  yajl_gen_map_close(json);
+  json_member_open_map(json, "snapshots");
+  put_diagnosis(json, state_of(&daemon->snapshots), &daemon->snapshots.diagnosis);
+  put_number(json, "last_stored", daemon->last_snapshot_s);
+  yajl_gen_map_close(json);
+}
+
+static void put_jit_hints(yajl_gen json, const struct jit_hints *hints) {
+  json_member_open_array(json, "unnamed_jits");
+  for (const struct jit_hint *hint = hints->items; hint < hints->items + hints->count; hint++) {
+    yajl_gen_map_open(json);
+    put_member(json, "runtime", hint->runtime);
+    put_number(json, "processes", (long long)hint->processes);
+    put_number(json, "pid", hint->first_pid);
+    put_member(json, "remedy", hint->remedy);
+    yajl_gen_map_close(json);
+  }
+  yajl_gen_array_close(json);
+}
+
 static void put_verification(yajl_gen json, const struct findings *findings) {
   const struct verification *verification = &findings->verification;
-  put_string(json, "verification");
-  yajl_gen_map_open(json);
+  json_member_open_map(json, "verification");
   put_member(json, "verdict", verdict(findings));
   put_member(json, "reason", verification->count ? "" : verification->obstacle.reason);
   put_member(json, "remedy", verification->count ? "" : verification->obstacle.remedy);
-  put_string(json, "checks");
-  yajl_gen_array_open(json);
+  json_member_open_array(json, "checks");
   for (size_t i = 0; i < verification->count; i++) {
     const struct check *check = &verification->checks[i];
     yajl_gen_map_open(json);
@@ -130,8 +192,14 @@ int findings_print_json(const struct findings *findings) {
   put_member(json, "kernel", findings->system.release);
   put_member(json, "architecture", findings->system.machine);
   put_member(json, "cpu", findings->cpu);
+  put_member(json, "config", findings->config ? findings->config : "");
   put_member(json, "target", findings->target);
-  put_signals(json, findings);
+  put_features(json, findings);
+  json_member_open_map(json, "python");
+  put_diagnosis(json, state_names[findings->python.state], &findings->python);
+  yajl_gen_map_close(json);
+  put_jit_hints(json, &findings->jits);
+  put_daemon(json, &findings->daemon);
   if (findings->verified)
     put_verification(json, findings);
   yajl_gen_map_close(json);

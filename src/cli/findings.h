@@ -1,8 +1,10 @@
 /* What `cpustall doctor` found, and its two printed forms. */
 #pragma once
 
+#include "cli/daemon.h"
+#include "cli/jit_hints.h"
 #include "cli/verify.h"
-#include "output/interval.h"
+#include "recording/interval.h"
 
 #include <sys/utsname.h>
 
@@ -10,7 +12,11 @@ struct findings {
   struct utsname system;
   char cpu[400];
   char target[300];
-  struct diagnosis signals[SIGNAL_COUNT];
+  const char *config; /* whose settings were tried; NULL for the defaults */
+  struct diagnosis features[FEATURE_COUNT];
+  struct diagnosis python; /* whether running Python code gets its own frames */
+  struct daemon_status daemon;
+  struct jit_hints jits;
   bool verified; /* --verify was given */
   struct verification verification;
 };

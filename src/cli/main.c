@@ -1,11 +1,13 @@
 #include "cli/command.h"
 
+#include "base/log.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
 static const struct command *const commands[] = {&doctor_command, &check_command, &report_command,
-                                                 &stack_command, &run_command};
+                                                 &stack_command,  &run_command,   &push_command};
 
 static void print_help(FILE *out) {
   fputs("Usage: cpustall COMMAND [OPTION]...\n"
@@ -14,11 +16,17 @@ static void print_help(FILE *out) {
   for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
     fprintf(out, "  %-8s%s\n", commands[i]->name, commands[i]->summary);
   fputs("\n'cpustall COMMAND --help' describes one, and 'cpustall --version' names the release.\n"
+        "'cpustall --debug COMMAND' also says which files could not be read, and why.\n"
         "Exit status: 0 done, 1 failed, 2 wrong usage.\n",
         out);
 }
 
 static enum status dispatch(int argc, char **argv) {
+  if (argc > 0 && strcmp(argv[0], "--debug") == 0) {
+    log_enable_debug();
+    argc--;
+    argv++;
+  }
   if (argc == 0) {
     print_help(stderr);
     return STATUS_USAGE;
@@ -42,7 +50,7 @@ static enum status dispatch(int argc, char **argv) {
     fputs(commands[i]->help, stdout);
     return STATUS_DONE;
   }
-  return command_misused(NULL, "'%s' is none of doctor, check, report, stack and run", name);
+  return command_misused(NULL, "'%s' is none of doctor, check, report, stack, run and push", name);
 }
 
 int main(int argc, char **argv) {

@@ -3,15 +3,18 @@
 
 #include "cli/child.h"
 #include "monitor/monitor.h"
+#include "output/reports/timeline.h"
 
 struct measurement {
   struct recording *recording;
-  /* Of the interval in which each signal did best. */
-  struct diagnosis signals[SIGNAL_COUNT];
+  struct timeline *timeline; /* borrowed; may be NULL */
+  /* Of the interval in which each feature did best. */
+  struct diagnosis features[FEATURE_COUNT];
   double lowest_frequency; /* of "cpu" stacks; NAN when unknown */
 };
 
 /* Starts `child` and returns when it has ended, or soon after an interruption. Points `options`
- * at it and turns snapshots off. The caller destroys the recording. */
-int measurement_take(struct options *options, struct child *child, struct measurement *ret,
-                     struct problem *problem);
+ * at it and turns snapshots off. The caller destroys the recording. `timeline` is optional,
+ * and has its names deferred. */
+int measurement_take(struct options *options, struct child *child, struct timeline *timeline,
+                     struct measurement *ret, struct problem *problem);

@@ -8,11 +8,13 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define PATIENCE_NS (120 * NS_PER_S)
+#define TIMEOUT_NS (120 * NS_PER_S)
 #define COMMAND_WORDS_MAX 8
-/* Not a group: on a hybrid CPU, perf would mix both PMUs in it. */
-#define PLAIN_EVENTS "cycles,instructions"
-#define TOPDOWN_EVENTS "{slots,topdown-retiring,topdown-bad-spec,topdown-fe-bound,topdown-be-bound}"
+/* D pins them, as a daemon's groups would leave them no counters. The first two are no group: on a
+ * hybrid CPU, perf would mix both PMUs in it. */
+#define PLAIN_EVENTS "cycles:D,instructions:D"
+#define TOPDOWN_EVENTS                                                                             \
+  "{slots,topdown-retiring,topdown-bad-spec,topdown-fe-bound,topdown-be-bound}:D"
 
 const char *const level_1_names[LEVEL_1_COUNT] = {"frontend_bound", "bad_speculation",
                                                   "backend_bound", "retiring"};
@@ -52,7 +54,7 @@ static int run_to_end(char *const *words, int output_fd, struct problem *problem
     return error;
   error = child_start(&child, problem);
   if (error >= 0)
-    child_wait(&child, clock_monotonic_ns() + PATIENCE_NS);
+    child_wait(&child, clock_monotonic_ns() + TIMEOUT_NS);
   child_deinit(&child);
   if (child.interrupted)
     return problem_set(problem, -EINTR, "interrupted");

@@ -3,29 +3,32 @@
 enum { OPTION_SINCE = OPTION_FIRST_OF_COMMAND, OPTION_UNTIL };
 
 struct request {
-  struct source source;
+  struct input input;
   struct presentation presentation;
 };
 
+static void request_deinit(struct request *request) {
+  presentation_deinit(&request->presentation);
+}
+
 static int take_option(int code, const char *value, void *context, struct problem *problem) {
   struct request *request = context;
-  struct source *source = &request->source;
+  struct input *input = &request->input;
   if (code == OPTION_SINCE)
-    return source_set_time(source, &source->since_ns, "--since", value, problem);
+    return input_set_time(input, &input->since_ns, "--since", value, problem);
   if (code == OPTION_UNTIL)
-    return source_set_time(source, &source->until_ns, "--until", value, problem);
+    return input_set_time(input, &input->until_ns, "--until", value, problem);
   return presentation_take_option(&request->presentation, code, value, problem);
 }
 
 static enum status report(struct request *request) {
   struct recording *recording;
   struct problem problem;
-  if (!request->presentation.save)
-    request->source.detail = report_detail(request->presentation.report.format);
-  if (source_read(&request->source, &recording, &problem) < 0)
+  presentation_direct_input(&request->presentation, &request->input);
+  if (input_read(&request->input, &recording, &problem) < 0)
     return command_fail("%s", problem.text);
   enum status status =
-      presentation_write(&request->presentation, recording, source_name(&request->source));
+      presentation_write(&request->presentation, recording, input_name(&request->input));
   recording_destroy(recording);
   return status;
 }
@@ -38,18 +41,17 @@ static enum status run(int argc, char **argv) {
                                           {0}};
   static const struct option_set set = {
       .letters = PRESENTATION_LETTERS, .options = options, .take = take_option};
-  struct request request = {0};
+  __attribute__((cleanup(request_deinit))) struct request request = {0};
   enum status status;
   if (!command_read_options(&report_command, &set, argc, argv, &request, &status))
     return status;
   if (argc - optind != 1)
     return command_misused(&report_command,
                            "report takes one PATH: a snapshot, a ProfileDir or a perf.data file");
-  request.source.path = argv[optind];
-  status = presentation_prepare(&request.presentation, &report_command, request.source.path);
+  request.input.path = argv[optind];
+  status = presentation_prepare(&request.presentation, &report_command, request.input.path);
   if (status == STATUS_DONE)
     status = report(&request);
-  presentation_deinit(&request.presentation);
   return status;
 }
 

@@ -24,6 +24,7 @@ int settings_use_socket(struct options *options, const char *socket) {
     return -ENOMEM;
   free(options->tasks.socket);
   options->tasks.socket = copy;
-  options->tasks.enable = options->tasks.private_socket = true;
+  options->tasks.enable = true;
+  options->tasks.private_socket = true;
   return 0;
 }

@@ -1,16 +1,16 @@
 #include "cli/command.h"
-#include "cli/source.h"
+#include "cli/input.h"
 #include "output/reports/report.h"
+#include "output/reports/text_layout.h"
 #include "output/series/hash8.h"
 #include "output/series/ranking.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
-/* ProfileDir's default under the BaseDir of collectd's packages. */
-#define USUAL_PROFILE_DIR "/var/lib/collectd/cpustall"
 #define HASH_DIGITS 8
 
 enum { OPTION_SINCE = 256, OPTION_UNTIL };
@@ -46,7 +46,7 @@ static void begin_match(struct search *search, const char *kind, const char *nam
 
 static void print_share(const char *role, struct amount amount, struct amount whole,
                         const struct profile_event *event) {
-  printf("%s%" PRIu64 " samples", role, amount.samples);
+  printf("%s%" PRIu64 " sample%s", role, amount.samples, plural_ending(amount.samples));
   if (whole.weight)
     printf(", %.2f%%", 100.0 * (double)amount.weight / (double)whole.weight);
   print_line(" of ", event->name);
@@ -62,7 +62,7 @@ static void search_stacks(struct search *search, const struct ranking *ranking,
     if (stack->cut)
       print_line("  ", RANKING_CUT_FRAME);
     for (size_t depth = stack->depth; depth-- > 0;)
-      print_line("  ", profile_text(search->profile, stack->functions[depth]));
+      print_line("  ", ranked_stack_function(search->profile, stack, depth));
     print_share("", stack->amount, ranking->whole, event);
   }
 }
@@ -99,6 +99,19 @@ static bool match_name(struct search *search, const char *kind, const char *name
   return matches;
 }
 
+/* A scope may be any cgroup above that of the sample. */
+static bool match_cgroup(struct search *search, const char *cgroup) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s", cgroup);
+  while (!match_name(search, "cgroup ", path)) {
+    char *slash = strrchr(path, '/');
+    if (!slash)
+      return false;
+    *slash = '\0';
+  }
+  return true;
+}
+
 static void search_cgroups_and_tasks(struct search *search, const struct latencies *latencies) {
   for (size_t i = 0; i < latencies_count(latencies); i++) {
     struct latency latency = latencies_at(latencies, i);
@@ -107,18 +120,22 @@ static void search_cgroups_and_tasks(struct search *search, const struct latenci
       return;
   }
   const struct profile *profile = search->profile;
+  CLEANUP_FREE bool *tried = calloc(profile->texts.count, sizeof *tried);
   for (uint32_t id = 0; id < profile->stacks.count; id++) {
     struct stack_labels labels = profile_stack_at(profile, id).labels;
-    if (match_name(search, "cgroup ", profile_text(profile, labels.cgroup)) ||
+    bool is_new = !tried || !tried[labels.cgroup];
+    if ((is_new && match_cgroup(search, profile_text(profile, labels.cgroup))) ||
         match_name(search, "task ", profile_text(profile, labels.task)))
       return;
+    if (tried)
+      tried[labels.cgroup] = true;
   }
 }
 
-static enum status look_up(uint32_t hash, const struct source *source) {
+static enum status look_up(uint32_t hash, const struct input *input) {
   struct recording *recording;
   struct problem problem;
-  if (source_read(source, &recording, &problem) < 0)
+  if (input_read(input, &recording, &problem) < 0)
     return command_fail("%s", problem.text);
   struct search search = {.profile = &recording->profile, .hash = hash};
   int error = search_code(&search);
@@ -129,15 +146,15 @@ static enum status look_up(uint32_t hash, const struct source *source) {
   if (!search.found)
     return command_fail("%s has no stack, function, cgroup or task with the hash %08" PRIx32
                         "; a new series reaches the snapshots within a minute",
-                        source_name(source), hash);
+                        input_name(input), hash);
   return STATUS_DONE;
 }
 
 static int take_option(int code, const char *value, void *context, struct problem *problem) {
-  struct source *source = context;
+  struct input *input = context;
   if (code == OPTION_SINCE)
-    return source_set_time(source, &source->since_ns, "--since", value, problem);
-  return source_set_time(source, &source->until_ns, "--until", value, problem);
+    return input_set_time(input, &input->since_ns, "--since", value, problem);
+  return input_set_time(input, &input->until_ns, "--until", value, problem);
 }
 
 static enum status run(int argc, char **argv) {
@@ -146,9 +163,9 @@ static enum status run(int argc, char **argv) {
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
   static const struct option_set set = {.letters = "", .options = options, .take = take_option};
-  struct source source = {0};
+  struct input input = {.detail = PROFILE_FUNCTIONS};
   enum status status;
-  if (!command_read_options(&stack_command, &set, argc, argv, &source, &status))
+  if (!command_read_options(&stack_command, &set, argc, argv, &input, &status))
     return status;
   if (argc - optind < 1 || argc - optind > 2)
     return command_misused(&stack_command, "stack takes a HASH8 and at most one PATH");
@@ -157,8 +174,8 @@ static enum status run(int argc, char **argv) {
     return command_misused(&stack_command,
                            "HASH8 is the eight hex digits that end a series' name, not '%s'",
                            argv[optind]);
-  source.path = optind + 1 < argc ? argv[optind + 1] : USUAL_PROFILE_DIR;
-  return look_up(hash, &source);
+  input.path = optind + 1 < argc ? argv[optind + 1] : USUAL_PROFILE_DIR;
+  return look_up(hash, &input);
 }
 
 const struct command stack_command = {

@@ -3,6 +3,7 @@
 #include "base/drops.h"
 #include "cli/measurement.h"
 #include "cli/perf_stat.h"
+#include "cli/verify_bandwidth.h"
 #include "counters/catalog.h"
 
 #include <errno.h>
@@ -21,6 +22,9 @@
 /* perf runs the workload a second time, and its shares lack Intel's corrections. */
 #define PERF_IPC_TOLERANCE 0.25
 #define PERF_POINTS_TOLERANCE 10
+/* Between two runs of one workload. */
+#define RERUN_TOLERANCE 0.25
+#define CAUSES_MAX 3
 
 static const struct expectation {
   const char *category;
@@ -33,6 +37,13 @@ static const struct expectation {
     [WORKLOAD_MISPREDICT] = {"bad_speculation", 20, "branch_mispredicts", "machine_clears"},
 };
 
+/* Below the larger part, the largest node of level 3 is one of these, and is flagged. Cold code
+ * misses the cache, the TLB and the branch predictor alike, and CPUs differ in which costs most. */
+static const char *const expected_causes[WORKLOAD_COUNT][CAUSES_MAX] = {
+    [WORKLOAD_FRONTEND] = {"icache", "itlb", "branch_resteers"},
+    [WORKLOAD_MEMORY] = {"l3_miss_bound"},
+};
+
 struct trial {
   enum workload workload;
   struct measurement measurement;
@@ -42,15 +53,9 @@ struct trial {
 
 static PRINTF_LIKE(4, 5) void note(const struct trial *trial, const char *name,
                                    enum outcome outcome, const char *format, ...) {
-  struct verification *verification = trial->verification;
-  if (verification->count == CHECKS_MAX)
-    return;
-  struct check *check = &verification->checks[verification->count++];
-  *check = (struct check){.workload = trial->workload, .name = name, .outcome = outcome};
-  verification->totals[outcome]++;
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(check->detail, sizeof check->detail, format, arguments);
+  verification_vnote(trial->verification, trial->workload, name, outcome, format, arguments);
   va_end(arguments);
 }
 
@@ -65,22 +70,20 @@ static double figure(const struct trial *trial, enum counter_family family, cons
   return measured && !trial->caught_lying ? value : NAN;
 }
 
-static void note_absence(const struct trial *trial, const char *name, enum signal_kind signal) {
-  if (trial->caught_lying && signal != SIGNAL_MEMLOADS) {
+static void note_absence(const struct trial *trial, const char *name, enum feature_kind feature) {
+  if (trial->caught_lying && feature != FEATURE_MEMLOADS) {
     note(trial, name, OUTCOME_FAILED, "the PMU gave implausible counts");
     return;
   }
-  const struct diagnosis *why = &trial->measurement.signals[signal];
-  bool expected = why->state == SIGNAL_WORKING || why->state == SIGNAL_BROKEN;
-  note(trial, name, expected ? OUTCOME_FAILED : OUTCOME_SKIPPED, "nothing was measured: %s",
-       why->reason);
+  verification_note_absence(trial->verification, trial->workload, name,
+                            &trial->measurement.features[feature]);
 }
 
 static void check_topdown(const struct trial *trial) {
   const struct expectation *expected = &expectations[trial->workload];
   double share = figure(trial, COUNTER_TOPDOWN, expected->category);
   if (isnan(share)) {
-    note_absence(trial, "level_1", SIGNAL_TOPDOWN);
+    note_absence(trial, "level_1", FEATURE_TOPDOWN);
     return;
   }
   char shares[200] = "";
@@ -109,7 +112,7 @@ static void check_loads(const struct trial *trial) {
   static const char *const memories[] = {"dram", "remote_dram", "pmem", "cxl"};
   const struct histogram *all = loads_from(trial, "all");
   if (!all || !all->weight) {
-    note_absence(trial, "load_source", SIGNAL_MEMLOADS);
+    note_absence(trial, "load_source", FEATURE_MEMLOADS);
     return;
   }
   struct histogram memory = {0};
@@ -152,7 +155,7 @@ static int compare_with_perf(const struct trial *trial, char *const *command,
   double ipc = figure(trial, COUNTER_EVENT, "instructions") /
                figure(trial, COUNTER_EVENT, "unhalted_cycles");
   if (!isfinite(ipc)) {
-    note_absence(trial, "perf_ipc", SIGNAL_COUNTERS);
+    note_absence(trial, "perf_ipc", FEATURE_COUNTERS);
     return 0;
   }
   struct perf_figures perf;
@@ -179,12 +182,123 @@ static int measure(char *const *command, struct options *options, struct measure
   int error = child_init(&child, &how, problem);
   if (error < 0)
     return error;
-  error = measurement_take(options, &child, ret, problem);
+  error = measurement_take(options, &child, NULL, ret, problem);
   child_deinit(&child);
   if (error < 0 || (!child.interrupted && child_succeeded(&child, problem)))
     return error;
   recording_destroy(ret->recording);
   return child.interrupted ? problem_set(problem, -EINTR, "interrupted") : -EIO;
+}
+
+static bool is_expected_cause(const struct trial *trial, const struct tree_node *node) {
+  const char *const *causes = expected_causes[trial->workload];
+  for (size_t i = 0; i < CAUSES_MAX && causes[i]; i++)
+    if (strcmp(causes[i], node->name) == 0)
+      return true;
+  return false;
+}
+
+static bool has_all_causes(const struct trial *trial, const struct tree *tree) {
+  tree_for_each (node, tree)
+    if (is_expected_cause(trial, node) && isnan(figure(trial, node->family, node->name)))
+      return false;
+  return true;
+}
+
+static void judge_level_3(const struct trial *trial, const struct tree *tree, const char *how) {
+  const char *parent = expectations[trial->workload].larger_part;
+  const struct tree_node *largest = NULL;
+  char shares[300] = "", causes[100] = "";
+  tree_for_each (node, tree) {
+    double percent = figure(trial, node->family, node->name);
+    if (is_expected_cause(trial, node))
+      snprintf(causes + strlen(causes), sizeof causes - strlen(causes), "%s%s",
+               *causes ? " or " : "", node->name);
+    if (node->level != 3 || strcmp(node->parent->name, parent) != 0 || isnan(percent))
+      continue;
+    snprintf(shares + strlen(shares), sizeof shares - strlen(shares), "%s%s %.1f%%",
+             largest ? ", " : "", node->name, percent);
+    if (!largest || percent > figure(trial, largest->family, largest->name))
+      largest = node;
+  }
+  if (!largest) {
+    note_absence(trial, "level_3", FEATURE_TOPDOWN);
+    return;
+  }
+  bool is_flagged = figure(trial, largest->family, largest->name) > largest->threshold;
+  note(trial, "level_3", passes_if(is_flagged && is_expected_cause(trial, largest)),
+       "%s, %s; expected %s to be the largest, and over its threshold", shares, how, causes);
+}
+
+static int model_has_formula(const struct options *options, const char *name) {
+  struct catalog *catalog;
+  int error = catalog_create(&options->counters, &catalog);
+  if (error < 0)
+    return error;
+  const struct pmu_events *events = catalog_events(catalog, 0, false);
+  bool has = events && dictionary_get(&events->model->formulas, name);
+  catalog_destroy(catalog);
+  return has;
+}
+
+/* Where drilling down did not get there, the workload runs again with every node. */
+static int check_level_3(const struct trial *trial, char *const *command, struct options *options,
+                         struct problem *problem) {
+  const char *cause = expected_causes[trial->workload][0];
+  if (!cause || trial->caught_lying)
+    return 0;
+  const struct tree *tree = tree_get();
+  int has_formula = tree ? model_has_formula(options, cause) : -ENOMEM;
+  if (has_formula < 0)
+    return problem_set(problem, has_formula, "%s", strerror(-has_formula));
+  if (!has_formula) {
+    note(trial, "level_3", OUTCOME_SKIPPED, "%s is not measured here", cause);
+    return 0;
+  }
+  uint64_t level = options->counters.level;
+  if (level == 3 || has_all_causes(trial, tree)) {
+    judge_level_3(trial, tree, level == LEVEL_AUTO ? "by drilling down" : "by multiplexing");
+    return 0;
+  }
+  struct trial again = {.workload = trial->workload, .verification = trial->verification};
+  options->counters.level = 3;
+  int error = measure(command, options, &again.measurement, problem);
+  options->counters.level = level;
+  if (error < 0)
+    return error;
+  judge_level_3(&again, tree, "by multiplexing");
+  recording_destroy(again.measurement.recording);
+  return 0;
+}
+
+static double per_instruction(const struct trial *trial, const char *event) {
+  return figure(trial, COUNTER_EVENT, event) / figure(trial, COUNTER_EVENT, "instructions");
+}
+
+/* Intel marks the load latency event TakenAlone, which may mean that it disturbs the other general
+ * counters. The kernel runs them beside it all the same. */
+static int compare_without_loads(const struct trial *trial, char *const *command,
+                                 struct options *options, struct problem *problem) {
+  if (!loads_from(trial, "all"))
+    return 0;
+  struct trial plain = {.workload = trial->workload};
+  options->memloads.enable = false;
+  int error = measure(command, options, &plain.measurement, problem);
+  if (error < 0)
+    return error;
+  double with = per_instruction(trial, "uops_undelivered");
+  double without = per_instruction(&plain, "uops_undelivered");
+  recording_destroy(plain.measurement.recording);
+  if (!isfinite(without))
+    note(trial, "beside_loads", OUTCOME_SKIPPED, "uops_undelivered is not measured here");
+  else if (!isfinite(with))
+    note(trial, "beside_loads", OUTCOME_FAILED, "uops_undelivered stops while loads are sampled");
+  else
+    note(trial, "beside_loads", passes_if(fabs(with - without) <= RERUN_TOLERANCE * without),
+         "%.3f undelivered uops an instruction while loads are sampled, and %.3f otherwise; "
+         "expected within %.0f%%",
+         with, without, 100 * RERUN_TOLERANCE);
+  return 0;
 }
 
 static int verify_workload(enum workload workload, struct options *options,
@@ -201,33 +315,37 @@ static int verify_workload(enum workload workload, struct options *options,
     return error;
   trial.caught_lying = drops_total(DROP_IMPLAUSIBLE_COUNTS) > implausible_before;
   check_topdown(&trial);
-  if (workload == WORKLOAD_MEMORY)
+  error = check_level_3(&trial, (char *const *)words, options, problem);
+  if (error == 0 && workload == WORKLOAD_MEMORY) {
     check_loads(&trial);
-  error = compare_with_perf(&trial, (char *const *)words, problem);
+    error = compare_without_loads(&trial, (char *const *)words, options, problem);
+  }
+  if (error == 0)
+    error = compare_with_perf(&trial, (char *const *)words, problem);
   recording_destroy(trial.measurement.recording);
   return error;
 }
 
 /* Sets the obstacle's state to working when there is a PMU that our own processes may use. */
 static int find_obstacle(struct options *options, struct diagnosis *ret) {
-  struct diagnosis signals[SIGNAL_COUNT];
+  struct diagnosis features[FEATURE_COUNT];
   options->target.kind = TARGET_PID;
   options->target.pid = getpid();
-  int error = monitor_diagnose(options, signals);
+  int error = monitor_diagnose(options, features);
   if (error < 0)
     return error;
-  *ret = signals[SIGNAL_TOPDOWN];
+  *ret = features[FEATURE_TOPDOWN];
   struct catalog *catalog;
   error = catalog_create(&options->counters, &catalog);
   if (error < 0)
     return error;
   struct sampling_event cycles;
   struct diagnosis why;
-  if (signals[SIGNAL_COUNTERS].state != SIGNAL_WORKING)
-    *ret = signals[SIGNAL_COUNTERS];
+  if (features[FEATURE_COUNTERS].state != FEATURE_WORKING)
+    *ret = features[FEATURE_COUNTERS];
   else if (catalog_sampling_event(catalog, "cycles", cpu_list_next(&options->cpus, 0), &cycles,
                                   &why) == 0)
-    ret->state = SIGNAL_WORKING;
+    ret->state = FEATURE_WORKING;
   catalog_destroy(catalog);
   return 0;
 }
@@ -237,14 +355,17 @@ int verify(const bool chosen[WORKLOAD_COUNT], struct options *options, struct ve
   options->counters.enable = true;
   options->memloads.period = LOAD_PERIOD;
   options->max_cpu_percent = 100;
-  options->stacks.enable = options->probe = options->tasks.enable = false;
+  options->stacks.enable = false;
+  options->probe = false;
+  options->tasks.enable = false;
   string_list_deinit(&options->cgroup_globs);
   cpu_list_read("/sys/devices/system/cpu/online", &options->cpus);
   int error = find_obstacle(options, &ret->obstacle);
   if (error < 0)
     return problem_set(problem, error, "%s", strerror(-error));
   for (enum workload workload = 0; workload < WORKLOAD_COUNT && error >= 0; workload++)
-    if (chosen[workload] && ret->obstacle.state == SIGNAL_WORKING)
-      error = verify_workload(workload, options, ret, problem);
+    if (chosen[workload] && ret->obstacle.state == FEATURE_WORKING)
+      error = workload == WORKLOAD_BANDWIDTH ? verify_bandwidth(options, ret, problem)
+                                             : verify_workload(workload, options, ret, problem);
   return error;
 }

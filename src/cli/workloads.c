@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "cli/sweep.h"
 #include "kernel/cpus.h"
 
 #include <errno.h>
@@ -88,7 +89,7 @@ static EXACT void chase(const volatile uint64_t *words, uint64_t count, uint64_t
       state = next_random(state) + words[(state >> 32) * count >> 32];
 }
 
-static size_t size_beyond_cache(void) {
+size_t workload_size_beyond_cache(void) {
   char text[32] = "";
   file_read_line(text, sizeof text, "/sys/devices/system/cpu/cpu%d/cache/index3/size",
                  sched_getcpu());
@@ -97,7 +98,7 @@ static size_t size_beyond_cache(void) {
 }
 
 static int chase_through_memory(void) {
-  size_t size = size_beyond_cache();
+  size_t size = workload_size_beyond_cache();
   uint64_t *words = map(size);
   if (words == MAP_FAILED)
     return -errno;
@@ -125,6 +126,17 @@ static EXACT int branch_at_random(void) {
   return 0;
 }
 
+static int sweep_through_memory(void) {
+  struct sweep sweep;
+  int error = sweep_init(&sweep, workload_size_beyond_cache());
+  if (error < 0)
+    return error;
+  sweep_read(&sweep);
+  sweep_write(&sweep);
+  sweep_deinit(&sweep);
+  return 0;
+}
+
 static const struct {
   const char *name;
   int (*run)(void);
@@ -132,6 +144,7 @@ static const struct {
     [WORKLOAD_FRONTEND] = {"frontend", jump_through_cold_code},
     [WORKLOAD_MEMORY] = {"memory", chase_through_memory},
     [WORKLOAD_MISPREDICT] = {"mispredict", branch_at_random},
+    [WORKLOAD_BANDWIDTH] = {"bandwidth", sweep_through_memory},
 };
 
 const char *workload_name(enum workload workload) {

@@ -43,6 +43,8 @@ static int check_path(struct check *check, const char *path, const struct inclus
 
 void config_findings_deinit(struct config_findings *findings) {
   string_list_deinit(&findings->warnings);
+  free(findings->base_dir);
+  findings->base_dir = NULL;
 }
 
 static PRINTF_LIKE(3, 4) int warn(struct check *check, struct place place, const char *format,
@@ -132,6 +134,18 @@ static int follow_include(struct check *check, const struct setting *include,
   return error;
 }
 
+static void note_interval(struct check *check, const struct setting *setting) {
+  /* A plugin keeps the interval that it was loaded with. */
+  if (setting_is(setting, "Interval") && setting->value_count == 1 && !check->findings->loaded)
+    check->findings->interval_s = strtod(setting->values[0].text, NULL);
+}
+
+static int note_base_dir(struct check *check, const char *path) {
+  free(check->findings->base_dir);
+  check->findings->base_dir = strdup(path);
+  return check->findings->base_dir ? 0 : -ENOMEM;
+}
+
 static int check_setting(struct check *check, const char *file, struct setting *setting,
                          unsigned depth) {
   const char *value = setting->value_count ? setting->values[0].text : "";
@@ -141,8 +155,14 @@ static int check_setting(struct check *check, const char *file, struct setting *
                           (struct inclusion){.place = {file, setting->line}, .depth = depth + 1});
   if (ours && setting_is(setting, "Plugin"))
     return check_block(check, file, setting);
-  if (ours && setting_is(setting, "LoadPlugin"))
+  if (setting_is(setting, "BaseDir") && value[0])
+    return note_base_dir(check, value);
+  note_interval(check, setting);
+  if (ours && setting_is(setting, "LoadPlugin")) {
+    for (size_t i = 0; i < setting->child_count; i++)
+      note_interval(check, &setting->children[i]);
     check->findings->loaded = true;
+  }
   if (setting_is(setting, "AutoLoadPlugin"))
     check->auto_load = text_is(value, "true") || text_is(value, "yes") || text_is(value, "on");
   return 0;

@@ -8,6 +8,9 @@
 struct config_findings {
   bool loaded;   /* by LoadPlugin or AutoLoadPlugin */
   size_t blocks; /* <Plugin cpustall> */
+  /* collectd's own settings; NULL and 0 where the file leaves them out. */
+  char *base_dir;
+  double interval_s; /* the plugin's own, where <LoadPlugin> has one */
   /* What collectd accepts but the writer cannot have meant, each as "FILE:LINE: ...". */
   struct string_list warnings;
 };

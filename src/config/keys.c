@@ -4,7 +4,9 @@
 #include "counters/event_name.h"
 #include "counters/formula.h"
 #include "counters/text.h"
-#include "stacks/profile.h"
+#include "counters/tree.h"
+#include "profile/profile.h"
+#include "profile/waiter.h"
 
 #include <errno.h>
 #include <string.h>
@@ -207,7 +209,8 @@ static int assign_metric(const struct assignment *assignment) {
 
 static int add_stack_event(const struct assignment *assignment, char *text,
                            __attribute__((unused)) const char *accepted) {
-  static const char *const own_events[] = {"cpu", "frontend", "memloads", "page-faults"};
+  static const char *const own_events[] = {"cpu",         "frontend",         "memloads",
+                                           "page-faults", PROFILE_WAIT_EVENT, BOTTLENECK_EVENT};
   const char *event = text;
   for (size_t i = 0; i < ARRAY_LENGTH(own_events); i++)
     if (text_is(text, own_events[i]))
@@ -224,9 +227,20 @@ static int add_stack_event(const struct assignment *assignment, char *text,
 }
 
 static int assign_stack_events(const struct assignment *assignment) {
-  return for_each_string(
-      assignment, "\"cpu\", \"frontend\", \"memloads\", \"page-faults\" or a quoted event name",
-      add_stack_event);
+  return for_each_string(assignment,
+                         "\"cpu\", \"frontend\", \"memloads\", \"page-faults\", "
+                         "\"wait\", \"bottleneck\" or a quoted event name",
+                         add_stack_event);
+}
+
+static int assign_level(const struct assignment *assignment) {
+  const struct setting *setting = assignment->setting;
+  uint64_t level = LEVEL_AUTO;
+  bool is_auto = setting->value_count == 1 && text_is(setting->values[0].text, "auto");
+  if (!is_auto && value_only_integer(assignment, &level) < 0)
+    return refuse(assignment, "\"auto\", 2 or 3");
+  assignment->options->counters.level = level;
+  return 0;
 }
 
 static int assign_stack_size(const struct assignment *assignment) {
@@ -267,7 +281,10 @@ static int enter_tasks(const struct assignment *assignment) {
 
 static const struct key counter_keys[] = {
     {"Enable", assign_boolean, AT(counters.enable)},
+    {"ExcludeGuest", assign_boolean, AT(counters.exclude_guest)},
+    {"Level", assign_level, RANGE(2, 3)},
     {"ReportFrontendCauses", assign_boolean, AT(counters.frontend_causes)},
+    {"ReportBandwidth", assign_boolean, AT(bandwidth)},
     {"Event", .assign = assign_counter_group},
     {"Metric", .assign = assign_metric},
     {"EventList", assign_files, AT(counters.event_lists)},
@@ -294,8 +311,15 @@ static const struct key stack_keys[] = {
     {"Event", .assign = assign_stack_events},
     {"Frequency", assign_integer, AT(stacks.frequency), RANGE(1, 100000)},
     {"StackSize", assign_stack_size, RANGE(64, STACK_SIZE_MAX)},
+    {"Runtimes", assign_boolean, AT(stacks.runtimes)},
     {"Top", assign_integer, AT(stacks.top), RANGE(0, 1000)},
     {"MaxNewNamesPerDay", assign_integer, AT(stacks.max_new_names_per_day), RANGE(0, 1e9)},
+    {0},
+};
+
+static const struct key wait_keys[] = {
+    {"Enable", assign_boolean, AT(waits.enable)},
+    {"Frequency", assign_integer, AT(waits.frequency), RANGE(0, 10000)},
     {0},
 };
 
@@ -318,10 +342,12 @@ const struct key plugin_keys[] = {
     {"MaxMemoryMiB", assign_integer, AT(max_memory_mib), RANGE(1, 65536)},
     {"ProfileDir", .assign = assign_profile_dir},
     {"ProfileMaxMiB", assign_profile_max, RANGE(1, 1048576)},
+    {"Debug", assign_boolean, AT(debug)},
     {"Counters", .keys = counter_keys},
     {"MemLoads", .keys = memload_keys},
     {"Probe", .keys = probe_keys},
     {"Stacks", .keys = stack_keys},
+    {"Waits", .keys = wait_keys},
     {"Tasks", enter_tasks, .keys = task_keys},
     {0},
 };

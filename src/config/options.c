@@ -13,10 +13,16 @@ int options_init(struct options *options) {
       .max_cpu_percent = 5,
       .max_memory_mib = 128,
       .snapshots = {.directory = strdup("cpustall"), .max_mib = 256},
-      .counters = {.enable = true, .by_socket = true},
+      .counters = {.enable = true, .by_socket = true, .level = LEVEL_AUTO},
+      .bandwidth = true,
       .memloads = {.enable = true, .threshold_cycles = 30, .slow_cycles = 1000},
       .probe = true,
-      .stacks = {.enable = true, .stack_size = 16384, .top = 20, .max_new_names_per_day = 200},
+      .stacks = {.enable = true,
+                 .runtimes = true,
+                 .stack_size = 16384,
+                 .top = 20,
+                 .max_new_names_per_day = NEW_NAMES_BY_SCOPES},
+      .waits = {.enable = true, .frequency = WAIT_FREQUENCY_BY_HOST},
       .tasks = {.socket = strdup(REGION_DEFAULT_SOCKET), .slow_ms = 100},
   };
   if (options->snapshots.directory && options->tasks.socket)

@@ -4,8 +4,9 @@
 
 #include "base/problem.h"
 #include "counters/events.h"
+#include "counters/ignored_settings.h"
 #include "counters/options.h"
-#include "counters/troubles.h"
+#include "counters/tree.h"
 #include "kernel/perf.h"
 
 struct catalog;
@@ -29,24 +30,29 @@ struct sampling_event {
   uint64_t suggested_period; /* 0 when nothing is known */
 };
 
-/* How to sample `name` on `cpu`: "cycles", "memloads", "frontend" or anything that Event takes.
- * Otherwise -ENOENT, and `why` is unsupported (not on this hardware) or broken (no such name). */
+/* How to sample `name` on `cpu`: "cycles", "memloads", "frontend", a top-down node or anything that
+ * Event takes. Otherwise -ENOENT, and `why` is unsupported (not on this hardware) or broken (no
+ * such name). */
 int catalog_sampling_event(struct catalog *catalog, const char *name, int cpu,
                            struct sampling_event *ret, struct diagnosis *why);
 
-/* A unit is a source of counts: one of the PMUs, from 0 up, or the kernel's own events. */
-#define UNIT_SOFTWARE PMUS_MAX
-#define UNIT_COUNT (PMUS_MAX + 1)
+/* A `pmu` is an index: of a core PMU, from 0 up, or this one for the kernel's own events. */
+#define PMU_SOFTWARE PMUS_MAX
+#define PMU_INDEX_COUNT (PMUS_MAX + 1)
 
 const struct cpu_id *catalog_cpu(const struct catalog *catalog);
 int catalog_pmu_count(const struct catalog *catalog);
-/* The unit of an online CPU's PMU, or -ENODEV. A negative `cpu` takes the first. */
-int catalog_unit_of_cpu(const struct catalog *catalog, int cpu);
-/* NULL for a unit that this machine lacks. `without_slots` is as in struct model_host. */
-const struct event_source *catalog_source(const struct catalog *catalog, int unit,
-                                          bool without_slots);
+/* The PMU of an online CPU, or -ENODEV. A negative `cpu` takes the first. */
+int catalog_pmu_of_cpu(const struct catalog *catalog, int cpu);
+/* NULL for a PMU that this machine lacks. `without_slots` is as in struct model_host. */
+const struct pmu_events *catalog_events(const struct catalog *catalog, int pmu, bool without_slots);
+/* Those of the first PMU, by the model that it would have with Level 3. For LEVEL_AUTO alone. */
+const struct pmu_events *catalog_drill_events(const struct catalog *catalog, bool without_slots);
+/* Whether the first PMU can sample an event that locates `node`. */
+bool catalog_find_locator(struct catalog *catalog, const struct tree_node *node,
+                          struct event_code *ret);
 /* The Model and EventList files that were left out. */
-const struct troubles *catalog_troubles(const struct catalog *catalog);
+const struct ignored_settings *catalog_ignored_files(const struct catalog *catalog);
 
 void catalog_explain_no_pmu(struct diagnosis *ret);
 /* Says why event_find gave -ENOENT for `name`, and suggests the nearest names. */

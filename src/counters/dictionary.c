@@ -56,7 +56,11 @@ int dictionary_set(struct dictionary *dictionary, const char *name, const char *
   if (error < 0)
     return error;
   struct entry fresh = {0}, *entry = intern_value(&dictionary->entries, id);
-  if (text && (!(fresh.name = strdup(name)) || !(fresh.text = strdup(text)))) {
+  if (text) {
+    fresh.name = strdup(name);
+    fresh.text = strdup(text);
+  }
+  if (text && (!fresh.name || !fresh.text)) {
     entry_deinit(&fresh);
     return -ENOMEM;
   }
@@ -69,7 +73,8 @@ int dictionary_copy(struct dictionary *ret, const struct dictionary *from) {
   dictionary_init(ret);
   int error = 0;
   size_t position = 0;
-  for (const char *name; error == 0 && (name = dictionary_next(from, &position));)
+  for (const char *name = dictionary_next(from, &position); name && error == 0;
+       name = dictionary_next(from, &position))
     error = dictionary_set(ret, name, dictionary_get(from, name));
   return error;
 }

@@ -56,7 +56,8 @@ static int take_modifier(struct event_name *name, const char *word, struct probl
     if (*rest != '=' && !is_short)
       continue;
     uint64_t value = 1;
-    if (*rest && (!text_to_number(rest + !is_short, &value) || value > modifiers[modifier].highest))
+    const char *digits = is_short ? rest : rest + 1;
+    if (*rest && (!text_to_number(digits, &value) || value > modifiers[modifier].highest))
       return problem_set(problem, -EINVAL, "modifier %s takes a number from 0 to %" PRIu64, key,
                          modifiers[modifier].highest);
     set_modifier(name, modifier, value);
@@ -66,7 +67,8 @@ static int take_modifier(struct event_name *name, const char *word, struct probl
 }
 
 static int take_words(struct event_name *name, char *words, struct problem *problem) {
-  for (char *word; (word = strsep(&words, ":"));) {
+  while (words) {
+    char *word = strsep(&words, ":");
     if (!*word)
       return problem_set(problem, -EINVAL, "a colon must be followed by a unit mask or modifier");
     int taken = take_modifier(name, word, problem);
@@ -88,7 +90,9 @@ static int parse_terms(char *text, struct event_name *ret, struct problem *probl
   ret->is_terms = true;
   snprintf(ret->pmu, sizeof ret->pmu, "%s", pmu);
   snprintf(ret->base, sizeof ret->base, "%s", terms);
-  return take_words(ret, *text ? text + (*text == ':') : NULL, problem);
+  if (!*text)
+    return 0;
+  return take_words(ret, *text == ':' ? text + 1 : text, problem);
 }
 
 static int parse_named(char *text, struct event_name *ret, struct problem *problem) {
@@ -125,7 +129,9 @@ int event_name_check(const char *text, struct problem *problem) {
 }
 
 bool event_name_raw_code(const struct event_name *name, uint64_t *ret) {
-  const char *digits = name->base + (tolower(name->base[0]) == 'r');
+  const char *digits = name->base;
+  if (tolower(*digits) == 'r')
+    digits++;
   if (strncasecmp(digits, "0x", 2) == 0)
     digits += 2;
   size_t length = strspn(digits, "0123456789abcdefABCDEF");

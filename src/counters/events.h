@@ -10,20 +10,21 @@ struct event {
 };
 
 /* Everything that gives names to one PMU's events. */
-struct event_source {
+struct pmu_events {
   const struct cpu_id *cpu;
   const struct pmu *pmu; /* NULL for the kernel's own events, which need none */
   bool is_hybrid;
+  bool exclude_guest; /* from all its events */
   const struct model *model;
   const struct dictionary *listed; /* from EventList files */
 };
 
-/* -ENOENT when this source has no such event, -EINVAL with a `problem` when it is written wrongly,
+/* -ENOENT when that PMU has no such event, -EINVAL with a `problem` when it is written wrongly,
  * or -ENOMEM. */
-int event_find(const struct event_source *source, const char *text, struct event *ret,
+int event_find(const struct pmu_events *events, const char *text, struct event *ret,
                struct problem *problem);
 /* Whether the name is an event on some machine, though perhaps not on this one. */
 bool event_exists_elsewhere(const char *text);
 
 struct nearest;
-void event_offer_names(const struct event_source *source, struct nearest *nearest);
+void event_offer_names(const struct pmu_events *events, struct nearest *nearest);

@@ -11,7 +11,7 @@
 /* Each level can hold a first argument, a sum and a product while the next is worked out. */
 #define STACK_MAX (3 * (FORMULA_DEPTH_MAX + 1) + 1)
 
-enum operation { NUMBER, NAME, ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM };
+enum operation { NUMBER, NAME, ADD, SUBTRACT, MULTIPLY, DIVIDE, MINIMUM, MAXIMUM, LESS };
 
 struct formula_step {
   enum operation operation;
@@ -105,20 +105,34 @@ static int parse_bracketed(struct parser *parser, char closer) {
   return expected(parser, closer == ')' ? "an operator or )" : "an operator or a comma");
 }
 
+static bool find_function(const char *name, size_t length, enum operation *ret) {
+  static const struct {
+    const char *name;
+    enum operation operation;
+  } functions[] = {{"min", MINIMUM}, {"max", MAXIMUM}, {"less", LESS}};
+  for (size_t i = 0; i < ARRAY_LENGTH(functions); i++) {
+    if (strlen(functions[i].name) == length && strncasecmp(name, functions[i].name, length) == 0) {
+      *ret = functions[i].operation;
+      return true;
+    }
+  }
+  return false;
+}
+
 static int parse_name_or_call(struct parser *parser) {
   const char *start = parser->at;
   size_t length = name_length(start);
   parser->at += length;
   if (!accept(parser, '('))
     return emit_name(parser, start, length);
-  bool minimum = strncasecmp(start, "min", 3) == 0;
-  if (length != 3 || (!minimum && strncasecmp(start, "max", 3) != 0))
-    return problem_set(parser->problem, -EINVAL, "\"%.*s\" is no function; there are min and max",
-                       (int)length, start);
+  enum operation operation;
+  if (!find_function(start, length, &operation))
+    return problem_set(parser->problem, -EINVAL,
+                       "\"%.*s\" is no function; there are min, max and less", (int)length, start);
   int error = parse_bracketed(parser, ',');
   if (error == 0)
     error = parse_bracketed(parser, ')');
-  return error < 0 ? error : emit_operation(parser, minimum ? MINIMUM : MAXIMUM);
+  return error < 0 ? error : emit_operation(parser, operation);
 }
 
 static int parse_number(struct parser *parser) {
@@ -156,7 +170,8 @@ static int parse_product(struct parser *parser) {
   int error = parse_signed(parser);
   while (error == 0 && (peek(parser) == '*' || peek(parser) == '/')) {
     enum operation operation = *parser->at++ == '*' ? MULTIPLY : DIVIDE;
-    if ((error = parse_signed(parser)) == 0)
+    error = parse_signed(parser);
+    if (error == 0)
       error = emit_operation(parser, operation);
   }
   return error;
@@ -169,7 +184,8 @@ static int parse_sum(struct parser *parser) {
   int error = parse_product(parser);
   while (error == 0 && (peek(parser) == '+' || peek(parser) == '-')) {
     enum operation operation = *parser->at++ == '+' ? ADD : SUBTRACT;
-    if ((error = parse_product(parser)) == 0)
+    error = parse_product(parser);
+    if (error == 0)
       error = emit_operation(parser, operation);
   }
   parser->depth--;
@@ -216,6 +232,8 @@ static double apply(enum operation operation, double left, double right) {
     return right == 0 ? NAN : left / right;
   case MINIMUM:
     return SMALLER(left, right);
+  case LESS:
+    return left < right ? 1 : 0;
   default:
     return LARGER(left, right);
   }

@@ -22,7 +22,8 @@ static int ascend(void *depth) {
 static size_t line_at(const char *text, size_t offset) {
   size_t line = 1;
   for (size_t i = 0; i < offset; i++)
-    line += text[i] == '\n';
+    if (text[i] == '\n')
+      line++;
   return line;
 }
 

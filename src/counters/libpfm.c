@@ -19,7 +19,8 @@ static void start_library(void) {
   size_t count = 0, kept = 0;
   while (original && original[count])
     count++;
-  if (!(lent = calloc(count + 2, sizeof *lent)))
+  lent = calloc(count + 2, sizeof *lent);
+  if (!lent)
     return;
   lent[kept++] = setting;
   for (size_t i = 0; i < count; i++)
@@ -79,9 +80,11 @@ const char *libpfm_detected_table(void) {
 
 /* Intel's first dot starts the unit mask, and libpfm4 spells the later ones as underscores. */
 static void respell(char *name) {
-  char *dot = strchr(name, '.');
-  for (char separator = ':'; dot; dot = strchr(dot, '.'), separator = '_')
+  char separator = ':';
+  for (char *dot = strchr(name, '.'); dot; dot = strchr(dot, '.')) {
     *dot = separator;
+    separator = '_';
+  }
 }
 
 /* libpfm4 spells an event in full as PMU::EVENT:MASK:modifier=value. */

@@ -3,6 +3,7 @@
 #include "counters/event_name.h"
 #include "counters/formula.h"
 #include "counters/text.h"
+#include "counters/tree.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -29,6 +30,8 @@ void model_init(struct model *model) {
   dictionary_init(&model->events);
   dictionary_init(&model->formulas);
   dictionary_init(&model->groups);
+  dictionary_init(&model->never_zero);
+  dictionary_init(&model->locators);
 }
 
 void model_deinit(struct model *model) {
@@ -36,6 +39,8 @@ void model_deinit(struct model *model) {
   dictionary_deinit(&model->events);
   dictionary_deinit(&model->formulas);
   dictionary_deinit(&model->groups);
+  dictionary_deinit(&model->never_zero);
+  dictionary_deinit(&model->locators);
 }
 
 static bool read_word(yajl_val value, char ret[EVENT_NAME_MAX + 1]) {
@@ -80,6 +85,18 @@ static int load_formula(struct loader *loader, const char *name, yajl_val value)
   return check_definition(loader, name, value, formula_check);
 }
 
+static int load_locator(struct loader *loader, const char *name, yajl_val value) {
+  if (loader->model)
+    return dictionary_set(&loader->model->locators, name, json_text(value));
+  const struct tree *tree = tree_get();
+  if (!tree)
+    return problem_set(loader->problem, -ENOMEM, "out of memory");
+  if (!tree_find(tree, name))
+    return problem_set(loader->problem, -EINVAL, "\"%s\" under \"locate\" is no top-down node",
+                       name);
+  return load_event(loader, name, value);
+}
+
 static int load_group(struct loader *loader, const char *name, yajl_val members) {
   char member[EVENT_NAME_MAX + 1];
   int error = check_words(name, members, loader->problem);
@@ -87,6 +104,16 @@ static int load_group(struct loader *loader, const char *name, yajl_val members)
   for (size_t i = 0; loader->model && error == 0 && i < json_list_length(members); i++)
     if (read_word(json_list_item(members, i), member))
       error = dictionary_set(&loader->model->groups, member, name);
+  return error;
+}
+
+static int load_never_zero(struct loader *loader, const char *key, yajl_val events) {
+  char event[EVENT_NAME_MAX + 1];
+  int error = check_words(key, events, loader->problem);
+  loader->names += json_list_length(events);
+  for (size_t i = 0; loader->model && error == 0 && i < json_list_length(events); i++)
+    if (read_word(json_list_item(events, i), event))
+      error = dictionary_set(&loader->model->never_zero, event, "");
   return error;
 }
 
@@ -105,23 +132,28 @@ static int load_entries(struct loader *loader, const char *key, yajl_val object,
 }
 
 static entry_loader *find_section(const char *key) {
-  return text_is(key, "events")     ? load_event
-         : text_is(key, "formulas") ? load_formula
-         : text_is(key, "groups")   ? load_group
-                                    : NULL;
+  if (text_is(key, "events"))
+    return load_event;
+  if (text_is(key, "formulas"))
+    return load_formula;
+  if (text_is(key, "locate"))
+    return load_locator;
+  return text_is(key, "groups") ? load_group : NULL;
 }
 
 static int load_section(struct loader *loader, const char *key, yajl_val value) {
   if (!find_section(key))
-    return problem_set(loader->problem, -EINVAL,
-                       "unknown key \"%s\" under \"when\"; accepted: events, formulas, groups",
-                       key);
+    return problem_set(
+        loader->problem, -EINVAL,
+        "unknown key \"%s\" under \"when\"; accepted: events, formulas, groups, locate", key);
   return load_entries(loader, key, value, find_section(key));
 }
 
 static bool host_has(const struct model_host *host, const char *feature) {
   if (strcmp(feature, "smt") == 0)
     return host->cpu->smt;
+  if (strcmp(feature, "level-3") == 0)
+    return host->level_3;
   if (host->without_slots && (strcmp(feature, "slots") == 0 || strstr(feature, "topdown-")))
     return false;
   return host->pmu && pmu_has_event(host->pmu, feature);
@@ -131,9 +163,11 @@ static bool condition_holds(const struct model_host *host, const char *condition
   char features[EVENT_NAME_MAX + 1] = "";
   for (size_t i = 0; condition[i]; i++)
     features[i] = dictionary_fold(condition[i]);
-  for (char *rest = features, *feature; (feature = strsep(&rest, " "));) {
-    bool negated = *feature == '!';
-    if (*feature && host_has(host, feature + negated) == negated)
+  for (char *rest = features; rest;) {
+    const char *feature = strsep(&rest, " ");
+    if (*feature == '!' && host_has(host, feature + 1))
+      return false;
+    if (*feature && *feature != '!' && !host_has(host, feature))
       return false;
   }
   return true;
@@ -190,11 +224,13 @@ static int check_member(struct loader *loader, const char *key, yajl_val value) 
     return check_words(key, value, loader->problem);
   if (text_is(key, "libpfm"))
     return check_tables(key, value, loader->problem);
+  if (text_is(key, "never_zero"))
+    return load_never_zero(loader, key, value);
   if (text_is(key, "notes"))
     return 0;
   return problem_set(loader->problem, -EINVAL,
                      "unknown key \"%s\"; accepted: name, notes, extends, cpus, pmus, libpfm, "
-                     "events, formulas, groups, when",
+                     "events, formulas, groups, locate, never_zero, when",
                      key);
 }
 
@@ -217,6 +253,8 @@ static int load_plain_member(struct loader *loader, const char *key, yajl_val va
   char word[EVENT_NAME_MAX + 1];
   if (find_section(key))
     return load_section(loader, key, value);
+  if (text_is(key, "never_zero"))
+    return load_never_zero(loader, key, value);
   if (!text_is(key, "libpfm"))
     return 0;
   int error = 0;
@@ -237,7 +275,8 @@ static int load_document(struct loader *loader, yajl_val document) {
   int error = 0;
   if (read_word(json_member(document, "extends"), word)) {
     yajl_val parent = NULL;
-    if ((error = parse_builtin(find_builtin(word), &parent)) == 0)
+    error = parse_builtin(find_builtin(word), &parent);
+    if (error == 0)
       error = load_document(loader, parent);
     yajl_tree_free(parent);
   }

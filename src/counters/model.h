@@ -17,6 +17,8 @@ struct model {
   struct dictionary events;       /* name -> spelling */
   struct dictionary formulas;     /* name -> text */
   struct dictionary groups;       /* a formula's name -> its group's */
+  struct dictionary never_zero;   /* the events that all real work makes count */
+  struct dictionary locators;     /* a top-down node's name -> the event to sample for it */
 };
 
 /* What a model's "when" blocks may ask about. */
@@ -24,6 +26,7 @@ struct model_host {
   const struct cpu_id *cpu;
   const struct pmu *pmu; /* NULL for software events */
   bool without_slots;    /* act as if sysfs listed neither slots nor the topdown-* events */
+  bool level_3;          /* it was asked for */
 };
 
 void model_init(struct model *model);

@@ -24,7 +24,7 @@ static unsigned edit_distance(const char *a, const char *b, unsigned limit) {
     char letter = dictionary_fold(*a);
     unsigned diagonal = row[0]++, least = row[0];
     for (size_t j = 1; j <= length; j++) {
-      unsigned replaced = diagonal + (letter != folded[j - 1]);
+      unsigned replaced = letter == folded[j - 1] ? diagonal : diagonal + 1;
       diagonal = row[j];
       row[j] = SMALLER(replaced, SMALLER(row[j], row[j - 1]) + 1);
       least = SMALLER(least, row[j]);
@@ -44,7 +44,8 @@ void nearest_offer(struct nearest *nearest, const char *name) {
   for (size_t i = 0; i < nearest->count; i++) {
     if (dictionary_same_name(nearest->names[i].text, name))
       return;
-    place += nearest->names[i].distance <= offer.distance;
+    if (nearest->names[i].distance <= offer.distance)
+      place++;
   }
   if (place == NEAREST_COUNT)
     return;

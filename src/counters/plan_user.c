@@ -7,53 +7,53 @@
 
 #define NO_GROUP (-1)
 
-/* One name of a line, on each unit that has it. */
+/* One name of a line, on each PMU that has it. */
 struct wanted {
   const char *name;
   bool is_seconds;
-  unsigned units;        /* a bit for each */
-  int nodes[UNIT_COUNT]; /* filled in at once for a model's own count */
-  struct event_code codes[UNIT_COUNT];
+  unsigned pmus;              /* a bit for each */
+  int nodes[PMU_INDEX_COUNT]; /* filled in at once for a model's own count */
+  struct event_code codes[PMU_INDEX_COUNT];
 };
 
-static bool has_unit(unsigned units, int unit) {
-  return units >> unit & 1;
+static bool has_pmu(unsigned pmus, int pmu) {
+  return pmus >> pmu & 1;
 }
 
-static bool needs_counter(const struct wanted *wanted, int unit) {
-  return has_unit(wanted->units, unit) && wanted->nodes[unit] == NO_NODE;
+static bool needs_counter(const struct wanted *wanted, int pmu) {
+  return has_pmu(wanted->pmus, pmu) && wanted->nodes[pmu] == NO_NODE;
 }
 
-static int find_quantity(const struct plan *plan, int unit, const char *name) {
-  for (enum quantity quantity = 0; quantity < QUANTITY_LEVEL_1; quantity++)
-    if (strcasecmp(quantity_names[quantity].own, name) == 0)
-      return plan->quantities[unit][quantity];
+static int find_quantity(const struct plan *plan, int pmu, const char *name) {
+  for (enum quantity quantity = 0; quantity < QUANTITY_COUNT; quantity++)
+    if (strcasecmp(quantity_names[quantity], name) == 0)
+      return plan->quantities[pmu][quantity];
   return NO_NODE;
 }
 
 static int resolve(struct planner *planner, const char *name, bool in_metric, struct wanted *ret) {
   *ret = (struct wanted){.name = name, .is_seconds = in_metric && strcasecmp(name, "seconds") == 0};
-  for (int unit = 0; unit < UNIT_COUNT; unit++) {
+  for (int pmu = 0; pmu < PMU_INDEX_COUNT; pmu++) {
     int error =
-        ret->is_seconds ? -ENOENT : planner_find_event(planner, unit, name, &ret->codes[unit]);
+        ret->is_seconds ? -ENOENT : planner_find_event(planner, pmu, name, &ret->codes[pmu]);
     if (error < 0 && error != -ENOENT)
       return error;
     /* Where the kernel lists slots but refuses it, the model's own way to count it still works. */
     bool prefer_model = error < 0 || (in_metric && strcasecmp(name, "slots") == 0);
-    ret->nodes[unit] = prefer_model ? find_quantity(planner->plan, unit, name) : NO_NODE;
-    if (error == 0 || ret->nodes[unit] != NO_NODE)
-      ret->units |= 1U << unit;
+    ret->nodes[pmu] = prefer_model ? find_quantity(planner->plan, pmu, name) : NO_NODE;
+    if (error == 0 || ret->nodes[pmu] != NO_NODE)
+      ret->pmus |= 1U << pmu;
   }
-  return ret->units || ret->is_seconds ? 0 : planner_explain_missing(planner, name);
+  return ret->pmus || ret->is_seconds ? 0 : planner_explain_missing(planner, name);
 }
 
-static int find_group_with_all(const struct planner *planner, int unit, const struct wanted *wanted,
+static int find_group_with_all(const struct planner *planner, int pmu, const struct wanted *wanted,
                                size_t count) {
   for (int group = 0; group < (int)planner->plan->group_count; group++) {
-    bool has_all = planner->plan->groups[group].unit == unit;
+    bool has_all = planner->plan->groups[group].pmu == pmu;
     for (size_t i = 0; has_all && i < count; i++)
-      has_all = !needs_counter(&wanted[i], unit) ||
-                planner_find_counter(planner, group, &wanted[i].codes[unit]) != NO_NODE;
+      has_all = !needs_counter(&wanted[i], pmu) ||
+                planner_find_counter(planner, group, &wanted[i].codes[pmu]) != NO_NODE;
     if (has_all)
       return group;
   }
@@ -61,23 +61,25 @@ static int find_group_with_all(const struct planner *planner, int unit, const st
 }
 
 /* With `together`, the events end up in one group; otherwise only those that are new. */
-static int place(struct planner *planner, int unit, const char *group_name, struct wanted *wanted,
+static int place(struct planner *planner, int pmu, const char *group_name, struct wanted *wanted,
                  size_t count, bool together) {
-  int shared = find_group_with_all(planner, unit, wanted, count), own = NO_GROUP;
+  int shared = find_group_with_all(planner, pmu, wanted, count), own = NO_GROUP;
   for (size_t i = 0; i < count; i++) {
-    if (!needs_counter(&wanted[i], unit))
+    if (!needs_counter(&wanted[i], pmu))
       continue;
     int group = shared;
     if (group == NO_GROUP && !together)
-      group = find_group_with_all(planner, unit, &wanted[i], 1);
-    if (group == NO_GROUP && own == NO_GROUP &&
-        (own = planner_add_group(planner, unit, group_name, true)) < 0)
-      return own;
+      group = find_group_with_all(planner, pmu, &wanted[i], 1);
+    if (group == NO_GROUP && own == NO_GROUP) {
+      own = planner_add_group(planner, pmu, group_name, true);
+      if (own < 0)
+        return own;
+    }
     int node = planner_count(planner, group == NO_GROUP ? own : group, wanted[i].name,
-                             &wanted[i].codes[unit]);
+                             &wanted[i].codes[pmu]);
     if (node < 0)
       return node;
-    wanted[i].nodes[unit] = node;
+    wanted[i].nodes[pmu] = node;
   }
   return 0;
 }
@@ -85,8 +87,8 @@ static int place(struct planner *planner, int unit, const char *group_name, stru
 static int place_everywhere(struct planner *planner, const char *group_name, struct wanted *wanted,
                             size_t count, bool together) {
   int error = 0;
-  for (int unit = 0; error == 0 && unit < UNIT_COUNT; unit++)
-    error = place(planner, unit, group_name, wanted, count, together);
+  for (int pmu = 0; error == 0 && pmu < PMU_INDEX_COUNT; pmu++)
+    error = place(planner, pmu, group_name, wanted, count, together);
   return error;
 }
 
@@ -118,7 +120,9 @@ static int add_event_output(struct plan *plan, const struct wanted *wanted) {
   if (has_output(plan, wanted->name, false))
     return 0;
   int error = formula_parse("count", &identity, &problem);
-  if (error == 0 && (error = add_output(plan, wanted->name, false, identity, wanted)) < 0)
+  if (error == 0)
+    error = add_output(plan, wanted->name, false, identity, wanted);
+  if (error < 0)
     formula_deinit(&identity);
   return error;
 }
@@ -129,7 +133,7 @@ static int add_event_line(struct planner *planner, const struct string_list *nam
   size_t count = 0;
   for (size_t i = 0; i < names->count; i++) {
     int error = -ENOSPC;
-    diagnosis_set(&planner->why, SIGNAL_BROKEN, "its group has over %d events", GROUP_EVENTS_MAX);
+    diagnosis_set(&planner->why, FEATURE_BROKEN, "its group has over %d events", GROUP_EVENTS_MAX);
     if (count < GROUP_EVENTS_MAX)
       error = resolve(planner, names->items[i], false, &wanted[count]);
     if (error == 0)
@@ -149,20 +153,20 @@ static int add_event_line(struct planner *planner, const struct string_list *nam
 
 /* On a hybrid CPU, a ratio must not take one event from the P-cores and another from all cores. */
 static int keep_common_pmus(struct planner *planner, struct wanted *wanted, size_t count) {
-  const unsigned software = 1U << UNIT_SOFTWARE;
+  const unsigned software = 1U << PMU_SOFTWARE;
   unsigned common = ~software;
   for (size_t i = 0; i < count; i++)
-    if (wanted[i].units & ~software)
-      common &= wanted[i].units;
+    if (wanted[i].pmus & ~software)
+      common &= wanted[i].pmus;
   if (!common) {
-    diagnosis_set(&planner->why, SIGNAL_BROKEN, "no one kind of core has all its events");
+    diagnosis_set(&planner->why, FEATURE_BROKEN, "no one kind of core has all its events");
     return -ENOENT;
   }
   for (size_t i = 0; i < count; i++) {
-    wanted[i].units &= common | software;
-    for (int unit = 0; unit < UNIT_COUNT; unit++)
-      if (!has_unit(wanted[i].units, unit))
-        wanted[i].nodes[unit] = NO_NODE;
+    wanted[i].pmus &= common | software;
+    for (int pmu = 0; pmu < PMU_INDEX_COUNT; pmu++)
+      if (!has_pmu(wanted[i].pmus, pmu))
+        wanted[i].nodes[pmu] = NO_NODE;
   }
   return 0;
 }
@@ -172,7 +176,7 @@ static int place_metric(struct planner *planner, const char *name, struct formul
   size_t count = formula.names.count;
   int error = 0;
   if (has_output(planner->plan, name, true)) {
-    diagnosis_set(&planner->why, SIGNAL_BROKEN, "an earlier Metric has that name");
+    diagnosis_set(&planner->why, FEATURE_BROKEN, "an earlier Metric has that name");
     return -EEXIST;
   }
   for (size_t i = 0; error == 0 && i < count; i++)
@@ -190,8 +194,10 @@ static int add_metric(struct planner *planner, const struct user_metric *metric)
   struct problem problem;
   int error = formula_parse(metric->formula, &formula, &problem);
   if (error < 0)
-    diagnosis_set(&planner->why, SIGNAL_BROKEN, "%s", problem.text);
-  else if ((error = place_metric(planner, metric->name, formula)) == 0)
+    diagnosis_set(&planner->why, FEATURE_BROKEN, "%s", problem.text);
+  else
+    error = place_metric(planner, metric->name, formula);
+  if (error == 0)
     return 0;
   formula_deinit(&formula);
   return planner_leave_out(planner, mark, error, "Metric", metric->name);

@@ -19,11 +19,13 @@ struct plan_mark planner_mark(const struct planner *planner);
 int planner_leave_out(struct planner *planner, struct plan_mark mark, int error,
                       const char *setting, const char *value);
 
-/* -ENOENT, which leaves `why` alone, when that unit has no such event. */
-int planner_find_event(struct planner *planner, int unit, const char *name, struct event_code *ret);
-/* Sets `why` for a name that no unit has, and returns -ENOENT. */
+/* NULL for a PMU that the plan has nothing of. */
+const struct pmu_events *planner_events(const struct planner *planner, int pmu);
+/* -ENOENT, which leaves `why` alone, when that PMU has no such event. */
+int planner_find_event(struct planner *planner, int pmu, const char *name, struct event_code *ret);
+/* Sets `why` for a name that no PMU has, and returns -ENOENT. */
 int planner_explain_missing(struct planner *planner, const char *name);
-int planner_add_group(struct planner *planner, int unit, const char *name, bool is_users);
+int planner_add_group(struct planner *planner, int pmu, const char *name, bool is_users);
 int planner_add_node(struct planner *planner, const char *name, struct plan_node node);
 /* NO_NODE when the group does not count that. */
 int planner_find_counter(const struct planner *planner, int group, const struct event_code *code);
@@ -32,5 +34,5 @@ int planner_count(struct planner *planner, int group, const char *name,
                   const struct event_code *code);
 
 /* The two halves of a plan, in plan_model.c and plan_user.c. They fail only for want of memory. */
-int planner_add_model(struct planner *planner, int unit);
+int planner_add_model(struct planner *planner, int pmu);
 int planner_add_users(struct planner *planner);

@@ -1,49 +1,25 @@
-/* The formulas of a model that become values. */
+/* The formulas of a model that are counts. Those that are shares are the nodes of tree.h. */
 #pragma once
 
 #include <stdbool.h>
 
 enum quantity {
-  /* Counts. */
   QUANTITY_CYCLES,
   QUANTITY_INSTRUCTIONS,
   QUANTITY_REF_CYCLES,
   QUANTITY_SLOTS, /* before the rest of top-down, because the kernel wants it to lead them */
   QUANTITY_UOPS_UNDELIVERED,
+  QUANTITY_METRIC_SLOTS,   /* what the PMU's own top-down metrics add up to */
+  QUANTITY_L3_MISS_CYCLES, /* of one miss: a mean, which does not add up */
   QUANTITY_CPU_TIME,
   QUANTITY_CONTEXT_SWITCHES,
   QUANTITY_CPU_MIGRATIONS,
   QUANTITY_PAGE_FAULTS,
-  /* Fractions of slots: level 1, */
-  QUANTITY_FRONTEND_BOUND,
-  QUANTITY_BAD_SPECULATION,
-  QUANTITY_BACKEND_BOUND,
-  QUANTITY_RETIRING,
-  QUANTITY_SMT_CONTENTION,
-  /* and one part of each of the first four, in the same order. */
-  QUANTITY_FETCH_LATENCY,
-  QUANTITY_BRANCH_MISPREDICTS,
-  QUANTITY_MEMORY_BOUND,
-  QUANTITY_HEAVY_OPERATIONS,
-  /* Fractions of cycles. */
-  QUANTITY_ICACHE,
-  QUANTITY_ITLB,
-  QUANTITY_BRANCH_RESTEERS,
-  QUANTITY_DSB_SWITCHES,
-  QUANTITY_LCP,
   QUANTITY_COUNT,
-
-  QUANTITY_LEVEL_1 = QUANTITY_FRONTEND_BOUND,
-  QUANTITY_LEVEL_2 = QUANTITY_FETCH_LATENCY,
-  QUANTITY_CAUSES = QUANTITY_ICACHE,
 };
 
-extern const struct quantity_names {
-  const char *own;
-  const char *derived; /* at level 1, its count of slots; at level 2, the rest of its parent */
-} quantity_names[QUANTITY_COUNT];
+extern const char *const quantity_names[QUANTITY_COUNT];
 
-bool quantity_is_level_1(enum quantity quantity);
 /* Whether level 1 or IPC is made of it. */
 bool quantity_is_basic(enum quantity quantity);
 /* Whether the kernel counts it by itself, time apart. */

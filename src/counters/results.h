@@ -10,6 +10,7 @@
 enum counter_family {
   COUNTER_TOPDOWN,    /* percent of slots */
   COUNTER_TOPDOWN_L2, /* percent of slots */
+  COUNTER_TOPDOWN_L3, /* percent of cycles */
   COUNTER_FRONTEND,   /* percent of cycles */
   COUNTER_METRIC,
   COUNTER_EVENT, /* a count */

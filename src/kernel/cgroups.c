@@ -2,6 +2,7 @@
 
 #include "base/drops.h"
 #include "base/file.h"
+#include "kernel/cgroup_namespace.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,6 +18,8 @@
 
 /* Bounds the work of one glob on a host where anyone may create cgroups. */
 #define MATCHES_MAX 8192
+/* FILEID_KERNFS, from linux/exportfs.h. */
+#define KERNFS_HANDLE_TYPE 0xfe
 
 /* systemd and container runtimes mount it in one of these two places. */
 static int open_mount(void) {
@@ -49,20 +53,71 @@ int cgroup_open(const char *path, uint64_t *ret_id) {
   return fd;
 }
 
-int cgroup_of_process(pid_t pid, char **ret) {
+int cgroup_of_process_as_seen(pid_t pid, char **ret) {
   char path[64];
   CLEANUP_FREE char *text = NULL;
   snprintf(path, sizeof path, "/proc/%d/cgroup", pid);
   int error = file_read(path, 64 * KIB, &text, NULL);
   if (error < 0)
     return error;
-  for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+  for (char *rest = text; rest;) {
+    const char *line = strsep(&rest, "\n");
     if (starts_with(line, "0::/")) {
       *ret = strdup(line + 4);
       return *ret ? 0 : -ENOMEM;
     }
   }
   return -ENODEV;
+}
+
+int cgroup_of_process(pid_t pid, char **ret) {
+  CLEANUP_FREE char *seen = NULL;
+  int error = cgroup_of_process_as_seen(pid, &seen);
+  return error < 0 ? error : cgroup_path_from_namespace(seen, ret);
+}
+
+static int read_path(int fd, char ret[PATH_MAX]) {
+  char link[32];
+  snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+  ssize_t length = readlink(link, ret, PATH_MAX - 1);
+  if (length < 0)
+    return errno == ENAMETOOLONG ? -ESTALE : negative_errno();
+  ret[length] = '\0';
+  return 0;
+}
+
+/* A cgroup's id is its file handle, and the name of an open directory is its path. */
+int cgroup_path_of_id(uint64_t id, char **ret) {
+  CLEANUP_CLOSE int mount = cgroup_open("", NULL);
+  if (mount < 0)
+    return mount;
+  alignas(struct file_handle) char bytes[sizeof(struct file_handle) + sizeof id];
+  struct file_handle *handle = (struct file_handle *)bytes;
+  handle->handle_bytes = sizeof id;
+  handle->handle_type = KERNFS_HANDLE_TYPE;
+  memcpy(handle->f_handle, &id, sizeof id);
+  CLEANUP_CLOSE int cgroup = open_by_handle_at(mount, handle, O_PATH | O_CLOEXEC);
+  if (cgroup < 0)
+    return errno == ENOENT ? -ESTALE : negative_errno();
+  char root[PATH_MAX], path[PATH_MAX];
+  int error = read_path(mount, root);
+  if (!error)
+    error = read_path(cgroup, path);
+  if (error < 0)
+    return error;
+  if (!cgroup_contains(root, path))
+    return -ESTALE;
+  const char *below = path + strlen(root);
+  *ret = strdup(below + strspn(below, "/"));
+  return *ret ? 0 : -ENOMEM;
+}
+
+/* Only the lines of v1 hierarchies name their controllers. */
+bool cgroup_ids_of_samples_are_v2(void) {
+  CLEANUP_FREE char *text = NULL;
+  if (file_read("/proc/self/cgroup", 64 * KIB, &text, NULL) < 0)
+    return true;
+  return !strstr(text, "perf_event:") && !strstr(text, "perf_event,");
 }
 
 bool cgroup_contains(const char *ancestor, const char *path) {
@@ -84,7 +139,7 @@ static int list_add(struct cgroup_list *list, const char *path, uint64_t id) {
   char *copy = strdup(path);
   if (!copy)
     return -ENOMEM;
-  list->items[list->count++] = (struct cgroup){copy, id};
+  list->items[list->count++] = (struct cgroup){.path = copy, .id = id};
   return 0;
 }
 
@@ -111,6 +166,14 @@ static int add_if_present(struct cgroup_list *list, const char *path) {
   return fd < 0 ? unless_absent(fd) : list_add(list, path, id);
 }
 
+static bool is_matching_child(const struct dirent *entry, const char *pattern) {
+  const char *name = entry->d_name;
+  if (entry->d_type != DT_DIR || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+    return false;
+  /* systemd escapes with backslashes, so here they are ordinary characters. */
+  return fnmatch(pattern, name, FNM_NOESCAPE) == 0;
+}
+
 static int add_children(struct cgroup_list *list, const char *parent, const char *pattern,
                         size_t max_count) {
   int fd = cgroup_open(parent, NULL);
@@ -122,14 +185,15 @@ static int add_children(struct cgroup_list *list, const char *parent, const char
     return -ENOMEM;
   }
   int error = 0;
-  for (struct dirent *entry;
-       error == 0 && list->count < max_count && (entry = readdir(directory));) {
-    const char *name = entry->d_name;
+  while (error == 0 && list->count < max_count) {
+    const struct dirent *entry = readdir(directory);
+    if (!entry)
+      break;
+    if (!is_matching_child(entry, pattern))
+      continue;
     char path[PATH_MAX];
-    /* systemd escapes with backslashes, so here they are ordinary characters. */
-    if (entry->d_type == DT_DIR && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
-        fnmatch(pattern, name, FNM_NOESCAPE) == 0 &&
-        snprintf(path, sizeof path, "%s%s%s", parent, *parent ? "/" : "", name) < (int)sizeof path)
+    int length = snprintf(path, sizeof path, "%s%s%s", parent, *parent ? "/" : "", entry->d_name);
+    if (length < (int)sizeof path)
       error = list_add(list, path, entry->d_ino);
   }
   closedir(directory);
@@ -137,10 +201,12 @@ static int add_children(struct cgroup_list *list, const char *parent, const char
 }
 
 int cgroup_list_add_tree(struct cgroup_list *list, const char *path, size_t max_count) {
-  size_t next = list->count;
-  int error = list->count < max_count ? add_if_present(list, path) : 0;
-  for (; error == 0 && next < list->count && list->count < max_count; next++)
-    error = add_children(list, list->items[next].path, "*", max_count);
+  size_t root = list->count;
+  if (root >= max_count)
+    return 0;
+  int error = add_if_present(list, path);
+  for (size_t i = root; error == 0 && i < list->count && list->count < max_count; i++)
+    error = add_children(list, list->items[i].path, "*", max_count);
   return error;
 }
 
@@ -149,7 +215,8 @@ static int add_matches(struct cgroup_list *matches, const char *glob) {
   CLEANUP_FREE char *components = strdup(glob);
   struct cgroup_list level = {0};
   int error = components ? add_if_present(&level, "") : -ENOMEM;
-  for (char *rest = components, *pattern; error == 0 && (pattern = strsep(&rest, "/"));) {
+  for (char *rest = components; error == 0 && rest;) {
+    const char *pattern = strsep(&rest, "/");
     if (!*pattern)
       continue;
     struct cgroup_list below = {0};
@@ -205,8 +272,11 @@ int cgroup_list_match(struct cgroup_list *list, const struct string_list *globs,
     error = choose_members(list, &matches, max_count, &chosen);
   }
   cgroup_list_deinit(&matches);
-  cgroup_list_deinit(error < 0 ? &chosen : list);
-  if (error == 0)
-    *list = chosen;
-  return error;
+  if (error < 0) {
+    cgroup_list_deinit(&chosen);
+    return error;
+  }
+  cgroup_list_deinit(list);
+  *list = chosen;
+  return 0;
 }

@@ -23,6 +23,14 @@ struct cgroup_list {
 int cgroup_open(const char *path, uint64_t *ret_id);
 /* The caller frees `*ret`. */
 int cgroup_of_process(pid_t pid, char **ret);
+/* The same, but from the root of our cgroup namespace. */
+int cgroup_of_process_as_seen(pid_t pid, char **ret);
+/* The caller frees `*ret`. It takes CAP_DAC_READ_SEARCH, and is -ESTALE for a cgroup that has been
+ * removed or lies outside of our mount. */
+int cgroup_path_of_id(uint64_t id, char **ret);
+/* False where the perf_event controller is in a v1 hierarchy, whose ids a sample would then have.
+ */
+bool cgroup_ids_of_samples_are_v2(void);
 /* Whether `path` is `ancestor` or lies below it. */
 bool cgroup_contains(const char *ancestor, const char *path);
 

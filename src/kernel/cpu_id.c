@@ -7,10 +7,15 @@
 #include <stdio.h>
 #include <string.h>
 
+static const char *next_line(const char *line) {
+  const char *end = strchrnul(line, '\n');
+  return *end ? end + 1 : end;
+}
+
 /* Returns "" for a field that is not there. The value runs to the end of its line. */
 static const char *find_field(const char *text, const char *key) {
   size_t length = strlen(key);
-  for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+  for (const char *line = text; *line; line = next_line(line)) {
     if (strncmp(line, key, length) != 0)
       continue;
     const char *colon = line + length + strspn(line + length, " \t");
@@ -24,10 +29,24 @@ static unsigned long find_number(const char *text, const char *key) {
   return strtoul(find_field(text, key), NULL, 0);
 }
 
+static bool has_flag(const char *text, const char *flag) {
+  const char *word = find_field(text, "flags");
+  while (*word && *word != '\n') {
+    size_t length = strcspn(word, " \n");
+    if (length == strlen(flag) && starts_with(word, flag))
+      return true;
+    word += length;
+    word += strspn(word, " ");
+  }
+  return false;
+}
+
 static void parse_cpuinfo(const char *text, struct cpu_id *id) {
-  const char *vendor = find_field(text, "vendor_id"), *brand = find_field(text, "model name");
+  const char *vendor = find_field(text, "vendor_id");
+  const char *brand = find_field(text, "model name");
   snprintf(id->brand, sizeof id->brand, "%.*s", (int)strcspn(brand, "\n"), brand);
-  id->is_x86 = *find_field(text, "cpu family");
+  id->is_x86 = *find_field(text, "cpu family") != '\0';
+  id->is_guest = has_flag(text, "hypervisor");
   if (id->is_x86) {
     snprintf(id->signature, sizeof id->signature, "%.*s-%lu-%lX-%lX", (int)strcspn(vendor, "\n"),
              vendor, find_number(text, "cpu family"), find_number(text, "model"),
@@ -35,8 +54,9 @@ static void parse_cpuinfo(const char *text, struct cpu_id *id) {
     /* On x86 the kernel derives BogoMIPS from its TSC calibration: twice the rate in MHz. */
     id->tsc_hz = strtod(find_field(text, "bogomips"), NULL) / 2 * 1e6;
   } else if (*find_field(text, "CPU part")) {
-    snprintf(id->signature, sizeof id->signature, "ARM-%lX-%lX",
-             find_number(text, "CPU implementer"), find_number(text, "CPU part"));
+    snprintf(id->signature, sizeof id->signature, "ARM-%lX-%lX-%lX-%lX",
+             find_number(text, "CPU implementer"), find_number(text, "CPU part"),
+             find_number(text, "CPU variant"), find_number(text, "CPU revision"));
   }
 }
 

@@ -1,10 +1,12 @@
 #include "kernel/cpus.h"
 
 #include "base/file.h"
+#include "base/hash.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #define CPU_DIRECTORY "/sys/devices/system/cpu"
@@ -29,13 +31,19 @@ static int parse_cpu(const char **text) {
 
 int cpu_list_parse(const char *text, struct cpu_list *ret) {
   struct cpu_list list = {0};
-  for (text = skip_spaces(text); *text;) {
-    int first = parse_cpu(&text), last = first;
+  text = skip_spaces(text);
+  while (*text) {
+    int first = parse_cpu(&text);
+    int last = first;
     if (*text == '-') {
       text++;
       last = parse_cpu(&text);
     }
-    if (first < 0 || last < first || (*text && (*text++ != ',' || !*text)))
+    if (first < 0 || last < first)
+      return -EINVAL;
+    if (text[0] == ',' && text[1])
+      text++;
+    else if (text[0])
       return -EINVAL;
     for (int cpu = first; cpu <= last; cpu++)
       cpu_list_add(&list, cpu);
@@ -59,10 +67,11 @@ bool cpu_list_has(const struct cpu_list *list, int cpu) {
 }
 
 int cpu_list_next(const struct cpu_list *list, int from) {
-  for (; from < CPUS_MAX; from = (from | 63) + 1) {
+  while (from < CPUS_MAX) {
     uint64_t rest = list->bits[from / 64] >> (from % 64);
     if (rest)
       return from + __builtin_ctzll(rest);
+    from += 64 - from % 64;
   }
   return -1;
 }
@@ -72,6 +81,17 @@ int cpu_list_count(const struct cpu_list *list) {
   for (size_t i = 0; i < ARRAY_LENGTH(list->bits); i++)
     count += __builtin_popcountll(list->bits[i]);
   return count;
+}
+
+size_t cpu_list_limit(const struct cpu_list *list) {
+  size_t limit = 1;
+  cpu_list_for_each (cpu, list)
+    limit = (size_t)cpu + 1;
+  return limit;
+}
+
+bool cpu_list_equal(const struct cpu_list *a, const struct cpu_list *b) {
+  return memcmp(a->bits, b->bits, sizeof a->bits) == 0;
 }
 
 void cpu_list_intersect(struct cpu_list *list, const struct cpu_list *other) {
@@ -95,13 +115,16 @@ int cpus_select(const struct cpu_list *wanted, struct cpu_list *ret) {
   int error = cpu_list_read(CPU_DIRECTORY "/online", &cpus);
   if (error < 0)
     return error;
-  if (cpu_list_count(wanted))
+  if (cpu_list_count(wanted)) {
     cpu_list_intersect(&cpus, wanted);
-  else if ((error = leave_out(&cpus, CPU_DIRECTORY "/isolated")) < 0 ||
-           (error = leave_out(&cpus, CPU_DIRECTORY "/nohz_full")) < 0)
-    return error;
-  *ret = cpus;
-  return 0;
+  } else {
+    error = leave_out(&cpus, CPU_DIRECTORY "/isolated");
+    if (error == 0)
+      error = leave_out(&cpus, CPU_DIRECTORY "/nohz_full");
+  }
+  if (error == 0)
+    *ret = cpus;
+  return error;
 }
 
 int cpu_socket(int cpu) {
@@ -116,14 +139,17 @@ int cpu_socket(int cpu) {
 /* The kernel removes a CPU's topology directory as it goes offline and makes a new one on its
  * return. Looking there spares every CPU the interrupt that reading one of its events would cost.
  */
+static uint64_t cpu_generation(int cpu) {
+  char path[64];
+  struct stat status;
+  snprintf(path, sizeof path, CPU_DIRECTORY "/cpu%d/topology", cpu);
+  return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
 uint64_t cpus_generation(const struct cpu_list *cpus) {
   uint64_t generation = 0;
-  cpu_list_for_each (cpu, cpus) {
-    char path[64];
-    struct stat status;
-    snprintf(path, sizeof path, CPU_DIRECTORY "/cpu%d/topology", cpu);
-    generation = generation * 31 + (stat(path, &status) == 0 ? status.st_ino : 0);
-  }
+  cpu_list_for_each (cpu, cpus)
+    generation = hash_u64(generation ^ cpu_generation(cpu));
   return generation;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define CPUS_MAX 8192
@@ -24,13 +25,16 @@ bool cpu_list_has(const struct cpu_list *list, int cpu);
 /* The first member that is at least `from`, or -1. */
 int cpu_list_next(const struct cpu_list *list, int from);
 int cpu_list_count(const struct cpu_list *list);
+/* The length of an array that each member can index; at least 1. */
+size_t cpu_list_limit(const struct cpu_list *list);
+bool cpu_list_equal(const struct cpu_list *a, const struct cpu_list *b);
 void cpu_list_intersect(struct cpu_list *list, const struct cpu_list *other);
 
 /* The online CPUs among `wanted`; for an empty `wanted`, all but isolated and nohz_full ones. */
 int cpus_select(const struct cpu_list *wanted, struct cpu_list *ret);
 /* The socket of an online CPU, or a negative errno. */
 int cpu_socket(int cpu);
-/* A number that changes whenever one of `cpus` has been offline, however briefly. */
+/* A number that changes whenever one of the CPUs has been offline, however briefly. */
 uint64_t cpus_generation(const struct cpu_list *cpus);
 
 /* The NUMA nodes that have memory; -ENOENT on a kernel without NUMA. */

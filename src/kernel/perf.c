@@ -21,6 +21,7 @@ struct perf_event_attr perf_attr_for(const struct event_code *code) {
       .config2 = code->config2,
       .exclude_user = code->exclude_user,
       .exclude_kernel = code->exclude_kernel,
+      .exclude_guest = code->exclude_guest,
   };
 }
 
@@ -41,19 +42,34 @@ static bool lacks_controller(const struct event_site *site) {
   return fd == -ENOENT;
 }
 
+/* Narrows `attr` to an event that may be allowed after `error`. False when there is none. */
+static bool narrow(struct perf_event_attr *attr, const struct event_site *site, int error) {
+  /* While KVM lends the PMU to a guest, the host may count only its own time. */
+  if (error == -EOPNOTSUPP && attr->type != PERF_TYPE_SOFTWARE && !attr->exclude_guest) {
+    attr->exclude_guest = 1;
+    return true;
+  }
+  /* Only a thread's events are allowed at a level that forbids kernel mode. */
+  if (error == -EACCES && site->kind == TARGET_PID && !attr->exclude_kernel &&
+      !attr->exclude_user) {
+    attr->exclude_kernel = 1;
+    attr->exclude_hv = 1;
+    attr->exclude_callchain_kernel = 1;
+    return true;
+  }
+  return false;
+}
+
 int perf_open(struct perf_event_attr *attr, const struct event_site *site, int leader_fd) {
   attr->inherit = site->kind == TARGET_PID;
-  int fd = open_once(attr, site, leader_fd);
+  struct perf_event_attr tried = *attr;
+  int fd = open_once(&tried, site, leader_fd);
   if (fd == -ENOENT && site->kind == TARGET_CGROUP && lacks_controller(site))
-    return -ENXIO;
-  /* Only a thread's events are allowed at a level that forbids kernel mode. */
-  if (fd != -EACCES || site->kind != TARGET_PID || attr->exclude_kernel || attr->exclude_user)
-    return fd;
-  struct perf_event_attr user_only = *attr;
-  user_only.exclude_kernel = user_only.exclude_hv = user_only.exclude_callchain_kernel = 1;
-  fd = open_once(&user_only, site, leader_fd);
+    return -PERF_NO_CONTROLLER;
+  while (narrow(&tried, site, fd))
+    fd = open_once(&tried, site, leader_fd);
   if (fd >= 0)
-    *attr = user_only;
+    *attr = tried;
   return fd;
 }
 
@@ -64,22 +80,26 @@ bool has_capability(unsigned capability) {
          (data[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
 }
 
-/* Names no event, so that all the signals that it stops share one line of the log. */
+static const char *describe_capabilities(bool admin, bool perfmon) {
+  if (admin)
+    return "CAP_SYS_ADMIN";
+  return perfmon ? "CAP_PERFMON but no CAP_SYS_ADMIN" : "neither CAP_PERFMON nor CAP_SYS_ADMIN";
+}
+
+/* Names no event, so that all the features that it stops share one line of the log. */
 static void explain_refusal(int error, enum target_kind kind, struct diagnosis *ret) {
   int64_t level;
   if (file_read_integer(&level, "/proc/sys/kernel/perf_event_paranoid") < 0) {
-    diagnosis_set(ret, SIGNAL_BROKEN, "perf_event_open: %s", strerror(-error));
+    diagnosis_set(ret, FEATURE_BROKEN, "perf_event_open: %s", strerror(-error));
     diagnosis_set_remedy(ret, "run collectd as root or with CAP_PERFMON");
     return;
   }
-  bool admin = has_capability(CAP_SYS_ADMIN), perfmon = admin || has_capability(CAP_PERFMON);
+  bool admin = has_capability(CAP_SYS_ADMIN);
+  bool perfmon = admin || has_capability(CAP_PERFMON);
   int highest_allowed = kind == TARGET_PID ? 2 : 0;
-  diagnosis_set(ret, SIGNAL_BROKEN,
+  diagnosis_set(ret, FEATURE_BROKEN,
                 "perf_event_open: %s with kernel.perf_event_paranoid = %" PRId64 " and %s",
-                strerror(-error), level,
-                admin     ? "CAP_SYS_ADMIN"
-                : perfmon ? "CAP_PERFMON but no CAP_SYS_ADMIN"
-                          : "neither CAP_PERFMON nor CAP_SYS_ADMIN");
+                strerror(-error), level, describe_capabilities(admin, perfmon));
   /* Levels above 2 are a Debian and Ubuntu patch, which looks at CAP_SYS_ADMIN alone. */
   if (level > 2 && !admin)
     diagnosis_set_remedy(ret, "grant CAP_SYS_ADMIN, or run `sysctl kernel.perf_event_paranoid=%d`",
@@ -94,6 +114,17 @@ static void explain_refusal(int error, enum target_kind kind, struct diagnosis *
                               "filter, container profile or security module that refuses it");
 }
 
+void perf_advise_descriptors(size_t needed, struct diagnosis *diagnosis) {
+  diagnosis->descriptors_needed = needed;
+  if (needed == DESCRIPTORS_BEYOND_REACH) {
+    diagnosis_set_remedy(diagnosis, "use Target \"cgroup\", which needs no event for each thread");
+    return;
+  }
+  diagnosis_set_remedy(diagnosis,
+                       "set LimitNOFILE=%zu in collectd's unit, or measure fewer Cpus or cgroups",
+                       descriptors_limit() + needed + DESCRIPTORS_FOR_OTHERS);
+}
+
 void perf_explain(int error, const char *event, enum target_kind kind, size_t descriptors_needed,
                   struct diagnosis *ret) {
   switch (-error) {
@@ -102,33 +133,36 @@ void perf_explain(int error, const char *event, enum target_kind kind, size_t de
     explain_refusal(error, kind, ret);
     break;
   case EMFILE:
-    diagnosis_set(ret, SIGNAL_BROKEN,
+    diagnosis_set(ret, FEATURE_BROKEN,
                   "%s: needs %zu descriptors, and the limit of %zu leaves too few", event,
                   descriptors_needed, descriptors_limit());
-    diagnosis_set_remedy(ret,
-                         "set LimitNOFILE=%zu in collectd's unit, or measure fewer Cpus or cgroups",
-                         descriptors_limit() + descriptors_needed + DESCRIPTORS_FOR_OTHERS);
+    perf_advise_descriptors(descriptors_needed, ret);
     break;
   case ENOENT:
   case EOPNOTSUPP:
-    diagnosis_set(ret, SIGNAL_UNSUPPORTED, "%s: this machine's PMU does not offer it", event);
+    diagnosis_set(ret, FEATURE_UNSUPPORTED, "%s: this machine's PMU does not offer it", event);
     break;
-  case ENXIO:
-    diagnosis_set(ret, SIGNAL_BROKEN,
+  case ENXIO: /* x86_pmu_extra_regs(): KVM has no load latency, frontend or offcore register */
+    diagnosis_set(ret, FEATURE_UNSUPPORTED,
+                  "%s: it needs a register that this machine's PMU lacks, as a guest's does",
+                  event);
+    break;
+  case PERF_NO_CONTROLLER:
+    diagnosis_set(ret, FEATURE_BROKEN,
                   "the perf_event controller is not on the cgroup v2 hierarchy");
     diagnosis_set_remedy(ret,
                          "boot with systemd.unified_cgroup_hierarchy=1 or cgroup_no_v1=perf_event");
     break;
   case ENOSYS:
-    diagnosis_set(ret, SIGNAL_BROKEN, "perf_event_open is not available");
+    diagnosis_set(ret, FEATURE_BROKEN, "perf_event_open is not available");
     diagnosis_set_remedy(ret,
                          "use a kernel with CONFIG_PERF_EVENTS, outside any sandbox that hides it");
     break;
   case EBUSY:
-    diagnosis_set(ret, SIGNAL_BROKEN, "%s: another program holds the PMU exclusively", event);
+    diagnosis_set(ret, FEATURE_BROKEN, "%s: another program holds the PMU exclusively", event);
     diagnosis_set_remedy(ret, "stop that program; the event is tried again each interval");
     break;
   default:
-    diagnosis_set(ret, SIGNAL_BROKEN, "%s: the kernel refused it: %s", event, strerror(-error));
+    diagnosis_set(ret, FEATURE_BROKEN, "%s: the kernel refused it: %s", event, strerror(-error));
   }
 }

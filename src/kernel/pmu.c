@@ -32,8 +32,11 @@ static bool describe_core_pmu(const char *devices, const char *name, struct pmu 
 
 /* The P-cores keep the type that "cpu" has elsewhere, which is the lowest. */
 static int compare_types(const void *a, const void *b) {
-  uint32_t left = ((const struct pmu *)a)->type, right = ((const struct pmu *)b)->type;
-  return (left > right) - (left < right);
+  const struct pmu *left = a;
+  const struct pmu *right = b;
+  if (left->type == right->type)
+    return 0;
+  return left->type < right->type ? -1 : 1;
 }
 
 int pmus_find(const char *devices, struct pmu ret[PMUS_MAX]) {
@@ -41,8 +44,10 @@ int pmus_find(const char *devices, struct pmu ret[PMUS_MAX]) {
   if (!directory)
     return errno == ENOMEM ? -ENOMEM : 0;
   int count = 0;
-  for (struct dirent *entry; count < PMUS_MAX && (entry = readdir(directory));)
-    count += entry->d_name[0] != '.' && describe_core_pmu(devices, entry->d_name, &ret[count]);
+  for (struct dirent *entry = readdir(directory); entry && count < PMUS_MAX;
+       entry = readdir(directory))
+    if (entry->d_name[0] != '.' && describe_core_pmu(devices, entry->d_name, &ret[count]))
+      count++;
   closedir(directory);
   qsort(ret, count, sizeof *ret, compare_types);
   return count;
@@ -66,6 +71,13 @@ int pmu_max_precise(const struct pmu *pmu) {
   return file_read_integer(&level, "%s/caps/max_precise", pmu->directory) < 0 ? -1 : (int)level;
 }
 
+int pmu_rotation_interval_ms(const struct pmu *pmu) {
+  int64_t interval_ms;
+  if (file_read_integer(&interval_ms, "%s/" PMU_ROTATION_FILE, pmu->directory) < 0)
+    return -1;
+  return (int)interval_ms;
+}
+
 static bool is_file_name(const char *name) {
   return *name && !strpbrk(name, "./");
 }
@@ -75,16 +87,17 @@ bool pmu_has_event(const struct pmu *pmu, const char *name) {
 }
 
 static uint64_t *find_word(struct event_code *code, const char *name) {
-  return strcmp(name, "config") == 0    ? &code->config
-         : strcmp(name, "config1") == 0 ? &code->config1
-         : strcmp(name, "config2") == 0 ? &code->config2
-                                        : NULL;
+  if (strcmp(name, "config") == 0)
+    return &code->config;
+  if (strcmp(name, "config1") == 0)
+    return &code->config1;
+  return strcmp(name, "config2") == 0 ? &code->config2 : NULL;
 }
 
 /* A format file reads "config:0-7,32-35": the bits that take the value, lowest first. */
 static int set_field(const struct pmu *pmu, const char *field, uint64_t value,
                      struct event_code *code) {
-  char format[128], *ranges = format;
+  char format[128];
   struct cpu_list bits;
   uint64_t *word = find_word(code, field);
   if (word) {
@@ -94,11 +107,13 @@ static int set_field(const struct pmu *pmu, const char *field, uint64_t value,
   if (!is_file_name(field) ||
       file_read_line(format, sizeof format, "%s/format/%s", pmu->directory, field) < 0)
     return -ENOENT;
+  char *ranges = format;
   word = find_word(code, strsep(&ranges, ":"));
   if (!word || !ranges || cpu_list_parse(ranges, &bits) < 0 || cpu_list_next(&bits, 64) >= 0)
     return -ENOENT;
   cpu_list_for_each (bit, &bits) {
-    *word = (*word & ~(UINT64_C(1) << bit)) | (value & 1) << bit;
+    *word &= ~(UINT64_C(1) << bit);
+    *word |= (value & 1) << bit;
     value >>= 1;
   }
   return value ? -EINVAL : 0;
@@ -111,14 +126,16 @@ static int set_term(const struct pmu *pmu, char *term, struct event_code *code) 
   char *end;
   errno = 0;
   uint64_t value = strtoull(term, &end, strncasecmp(term, "0x", 2) == 0 ? 16 : 10);
-  return end == term || *end || errno ? -EINVAL : set_field(pmu, field, value, code);
+  if (end == term || *end || errno)
+    return -EINVAL;
+  return set_field(pmu, field, value, code);
 }
 
 static int set_named_event(const struct pmu *pmu, const char *name, struct event_code *code) {
   char terms[TERMS_MAX];
   int error = file_read_line(terms, sizeof terms, "%s/events/%s", pmu->directory, name);
-  for (char *rest = terms, *term; error == 0 && (term = strsep(&rest, ","));)
-    error = set_term(pmu, term, code);
+  for (char *rest = terms; error == 0 && rest;)
+    error = set_term(pmu, strsep(&rest, ","), code);
   return error;
 }
 
@@ -126,9 +143,13 @@ int pmu_encode(const struct pmu *pmu, const char *terms, struct event_code *ret)
   char copy[TERMS_MAX];
   struct event_code code = {.type = pmu->type};
   int error = snprintf(copy, sizeof copy, "%s", terms) < (int)sizeof copy ? 0 : -EINVAL;
-  for (char *rest = copy, *term; error == 0 && (term = strsep(&rest, ","));)
-    error =
-        pmu_has_event(pmu, term) ? set_named_event(pmu, term, &code) : set_term(pmu, term, &code);
+  for (char *rest = copy; error == 0 && rest;) {
+    char *term = strsep(&rest, ",");
+    if (pmu_has_event(pmu, term))
+      error = set_named_event(pmu, term, &code);
+    else
+      error = set_term(pmu, term, &code);
+  }
   if (error == 0)
     *ret = code;
   return error;

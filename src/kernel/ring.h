@@ -16,6 +16,9 @@ struct ring {
   uint64_t tail; /* the position of the next record */
 };
 
+/* Whether rings will count against root's locked memory for want of CAP_SETUID. */
+bool rings_need_cap_setuid(void);
+
 int ring_map(struct ring *ring, int fd, size_t size);
 void ring_unmap(struct ring *ring);
 

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 struct process_status {
   pid_t pid, parent;
@@ -63,10 +64,10 @@ static int identify_process(const struct target *target, uint64_t *ret, struct d
     return 0;
   }
   if (error < 0 && !is_gone(error)) {
-    diagnosis_set(why, SIGNAL_BROKEN, "cannot read /proc/%d/stat: %s", pid, strerror(-error));
+    diagnosis_set(why, FEATURE_BROKEN, "cannot read /proc/%d/stat: %s", pid, strerror(-error));
     return error;
   }
-  diagnosis_set(why, SIGNAL_BROKEN, "Target process %d is not running", pid);
+  diagnosis_set(why, FEATURE_BROKEN, "Target process %d is not running", pid);
   diagnosis_set_remedy(why,
                        "give a running pid, or use Target \"cgroup\", which survives restarts");
   return -ESRCH;
@@ -77,10 +78,10 @@ static int identify_cgroup(const char *path, uint64_t *ret, struct diagnosis *wh
   if (fd >= 0)
     return 0;
   if (fd == -ENODEV) {
-    diagnosis_set(why, SIGNAL_BROKEN, "Target \"cgroup\" needs cgroup v2, which is not mounted");
+    diagnosis_set(why, FEATURE_BROKEN, "Target \"cgroup\" needs cgroup v2, which is not mounted");
     diagnosis_set_remedy(why, "boot with systemd.unified_cgroup_hierarchy=1");
   } else {
-    diagnosis_set(why, SIGNAL_BROKEN, "cannot open Target cgroup \"%s\": %s", path, strerror(-fd));
+    diagnosis_set(why, FEATURE_BROKEN, "cannot open Target cgroup \"%s\": %s", path, strerror(-fd));
     diagnosis_set_remedy(why, "give its path below the cgroup v2 mount; it is looked for again "
                               "each interval");
   }
@@ -108,7 +109,7 @@ static int add_numbered_entries(const char *path, struct pid_list *list) {
   if (!directory)
     return -errno;
   int error = 0;
-  for (struct dirent *entry; error == 0 && (entry = readdir(directory));) {
+  for (struct dirent *entry = readdir(directory); entry && error == 0; entry = readdir(directory)) {
     pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
     if (pid > 0)
       error = pid_list_add(list, pid);
@@ -123,8 +124,10 @@ static int list_family(pid_t root, struct pid_list *family) {
   int error = add_numbered_entries("/proc", &all);
   CLEANUP_FREE pid_t *pids = all.items;
   CLEANUP_FREE struct process_status *statuses = calloc(all.count + 1, sizeof *statuses);
-  if (error < 0 || !statuses)
-    return error < 0 ? error : -ENOMEM;
+  if (error < 0)
+    return error;
+  if (!statuses)
+    return -ENOMEM;
   for (size_t i = 0; i < all.count; i++)
     if (read_status(pids[i], &statuses[i]) == -ENOMEM)
       return -ENOMEM;
@@ -138,6 +141,37 @@ static int list_family(pid_t root, struct pid_list *family) {
     }
   }
   return error;
+}
+
+static void keep_cgroup_members(struct pid_list *list, const char *cgroup) {
+  size_t kept = 0;
+  for (size_t i = 0; i < list->count; i++) {
+    CLEANUP_FREE char *path = NULL;
+    if (cgroup_of_process(list->items[i], &path) == 0 && cgroup_contains(cgroup, path))
+      list->items[kept++] = list->items[i];
+  }
+  list->count = kept;
+}
+
+bool target_may_be_out_of_sight(const struct target *target) {
+  struct stat status;
+  return target->kind != TARGET_PID && stat("/proc/self/ns/pid", &status) == 0 &&
+         status.st_ino != HOST_PID_NAMESPACE_INODE;
+}
+
+int target_list_processes(const struct target *target, pid_t **ret, size_t *ret_count) {
+  struct pid_list list = {0};
+  int error = target->kind == TARGET_PID ? list_family(target->pid, &list)
+                                         : add_numbered_entries("/proc", &list);
+  if (error < 0) {
+    free(list.items);
+    return error;
+  }
+  if (target->kind == TARGET_CGROUP)
+    keep_cgroup_members(&list, target->cgroup);
+  *ret = list.items;
+  *ret_count = list.count;
+  return 0;
 }
 
 int target_list_threads(pid_t pid, pid_t **ret, size_t *ret_count) {

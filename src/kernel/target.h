@@ -8,6 +8,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* PROC_PID_INIT_INO, from linux/proc_ns.h. */
+#define HOST_PID_NAMESPACE_INODE 0xEFFFFFFCU
+
 enum target_kind { TARGET_HOST, TARGET_CGROUP, TARGET_PID };
 
 struct target {
@@ -26,5 +29,10 @@ void target_pin(struct target *target);
  * When the target is missing, returns a negative errno and says so in `why`. */
 int target_identify(const struct target *target, uint64_t *ret, struct diagnosis *why);
 
+/* Whether it may hold processes that have no pid in our namespace. */
+bool target_may_be_out_of_sight(const struct target *target);
+
+/* The caller frees `*ret`. */
+int target_list_processes(const struct target *target, pid_t **ret, size_t *ret_count);
 /* The threads of `pid` and of all its descendants. The caller frees `*ret`. */
 int target_list_threads(pid_t pid, pid_t **ret, size_t *ret_count);

@@ -15,6 +15,8 @@ struct histogram {
   uint64_t slow_samples;      /* the caller counts these, since it knows the limit */
   uint64_t weight;            /* the sum of the bins */
   double weighted_sum;
+  /* The caller counts these too, for loads. Snapshots do not keep them. */
+  uint64_t stlb_miss_samples, locked_samples;
   uint64_t bins[HISTOGRAM_BINS]; /* weights */
 };
 

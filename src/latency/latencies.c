@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* The name and the cgroup's path follow one another in `text`, each with its NUL. */
-struct key {
+struct latency_key {
   int32_t kind, scope_kind, scope_number;
   char text[LATENCY_NAME_MAX + 1 + PATH_MAX];
 };
@@ -20,14 +20,16 @@ static size_t append_text(char *at, const char *text, size_t max_length) {
 
 /* Returns how much of the key is in use. */
 static size_t make_key(enum latency_kind kind, const char *name, struct scope scope,
-                       struct key *ret) {
+                       struct latency_key *ret) {
   ret->kind = kind;
   ret->scope_kind = scope.kind;
   ret->scope_number = scope.kind == SCOPE_SOCKET || scope.kind == SCOPE_CPU ? scope.number : 0;
   size_t size = append_text(ret->text, name, LATENCY_NAME_MAX);
-  bool has_path = scope.kind == SCOPE_CGROUP;
-  size += append_text(ret->text + size, has_path ? scope.cgroup : "", has_path ? PATH_MAX - 1 : 0);
-  return offsetof(struct key, text) + size;
+  if (scope.kind == SCOPE_CGROUP)
+    size += append_text(ret->text + size, scope.cgroup, PATH_MAX - 1);
+  else
+    ret->text[size++] = '\0';
+  return offsetof(struct latency_key, text) + size;
 }
 
 void latencies_init(struct latencies *latencies, size_t max_bytes) {
@@ -40,18 +42,20 @@ void latencies_deinit(struct latencies *latencies) {
 
 struct histogram *latencies_get(struct latencies *latencies, enum latency_kind kind,
                                 const char *name, struct scope scope) {
-  struct key key;
+  struct latency_key key;
+  size_t size = make_key(kind, name, scope, &key);
   uint32_t id;
-  if (intern_add(&latencies->entries, &key, make_key(kind, name, scope, &key), &id) < 0)
+  if (intern_add(&latencies->entries, &key, size, &id) < 0)
     return NULL;
   return intern_value(&latencies->entries, id);
 }
 
 const struct histogram *latencies_find(const struct latencies *latencies, enum latency_kind kind,
                                        const char *name, struct scope scope) {
-  struct key key;
+  struct latency_key key;
+  size_t size = make_key(kind, name, scope, &key);
   uint32_t id;
-  if (!intern_find(&latencies->entries, &key, make_key(kind, name, scope, &key), &id))
+  if (!intern_find(&latencies->entries, &key, size, &id))
     return NULL;
   return intern_value(&latencies->entries, id);
 }
@@ -61,12 +65,12 @@ size_t latencies_count(const struct latencies *latencies) {
 }
 
 struct latency latencies_at(const struct latencies *latencies, size_t index) {
-  const struct key *key = intern_key(&latencies->entries, (uint32_t)index, NULL);
+  const struct latency_key *key = intern_key(&latencies->entries, (uint32_t)index, NULL);
   const char *cgroup = key->scope_kind == SCOPE_CGROUP ? strchr(key->text, '\0') + 1 : NULL;
   return (struct latency){
       .kind = key->kind,
       .name = key->text,
-      .scope = {key->scope_kind, key->scope_number, cgroup},
+      .scope = {.kind = key->scope_kind, .number = key->scope_number, .cgroup = cgroup},
       .histogram = intern_value(&latencies->entries, (uint32_t)index),
   };
 }

@@ -13,7 +13,11 @@ static inline uint64_t load_timer_ticks(void) {
 }
 
 static inline void load_timer_flush(const volatile void *line) {
-  __asm__ volatile("clflush (%0); mfence" : : "r"(line) : "memory");
+  __asm__ volatile("clflush (%0)" : : "r"(line) : "memory");
+}
+
+static inline void load_timer_await_flushes(void) {
+  __asm__ volatile("mfence" : : : "memory");
 }
 
 #elif defined(__aarch64__)
@@ -25,7 +29,11 @@ static inline uint64_t load_timer_ticks(void) {
 }
 
 static inline void load_timer_flush(const volatile void *line) {
-  __asm__ volatile("dc civac, %0; dsb sy" : : "r"(line) : "memory");
+  __asm__ volatile("dc civac, %0" : : "r"(line) : "memory");
+}
+
+static inline void load_timer_await_flushes(void) {
+  __asm__ volatile("dsb sy" : : : "memory");
 }
 
 #else

@@ -64,13 +64,19 @@ static const char *source_name(union perf_mem_data_src source) {
 
 bool load_decode(const struct sample *sample, struct load *ret) {
   union perf_mem_data_src source = {.val = sample->data_source};
-  union perf_sample_weight weight = {.full = sample->weight};
+  union perf_sample_weight weight = {.full = sample->latency};
   *ret = (struct load){.source = source_name(source), .cycles = weight.full};
+  ret->missed_stlb = (source.mem_dtlb & PERF_MEM_TLB_MISS) && (source.mem_dtlb & PERF_MEM_TLB_L2);
+  ret->locked = source.mem_lock & PERF_MEM_LOCK_LOCKED;
   /* From Sapphire Rapids on, the second field is the whole latency and the first only the cache's
    * part. Earlier CPUs put the whole in the first and leave the second zero. */
   if (sample->fields & PERF_SAMPLE_WEIGHT_STRUCT) {
-    ret->cycles = weight.var2_w ? weight.var2_w : weight.var1_dw;
-    ret->cache_cycles = weight.var2_w ? weight.var1_dw : 0;
+    if (weight.var2_w) {
+      ret->cycles = weight.var2_w;
+      ret->cache_cycles = weight.var1_dw;
+    } else {
+      ret->cycles = weight.var1_dw;
+    }
   }
   bool store = (source.mem_op & (PERF_MEM_OP_STORE | PERF_MEM_OP_LOAD)) == PERF_MEM_OP_STORE;
   return ret->cycles && !store;

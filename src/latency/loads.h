@@ -7,6 +7,8 @@ struct load {
   const char *source;    /* a SOURCE of docs/values.md */
   uint64_t cycles;       /* the whole load, waits in the pipeline included */
   uint64_t cache_cycles; /* the access alone; 0 when the CPU does not give it */
+  bool missed_stlb;      /* so it walked the page table */
+  bool locked;           /* part of an atomic instruction */
 };
 
 /* False for a store, and for a sample that has no latency. */

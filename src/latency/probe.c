@@ -18,21 +18,22 @@
 #define BUFFER_BYTES (2 * MIB)
 #define LINE_BYTES 64
 #define LOADS_PER_ROUND 200
+#define BATCH_LINES 8
 #define HITS_PER_ROUND 15
-#define CHECK_READINGS 255
+#define CHECK_READINGS 256
 /* A reading this long was interrupted; no memory is that slow. */
 #define INTERRUPTED_NS 16384
 #define COARSEST_STEP_NS 20
 #define LEAST_MISS_NS 10
 
-struct node {
+struct numa_node {
   int number;
   struct cpu_list cpus;
   uint64_t *buffer; /* NULL until the node is first visited */
 };
 
 struct probe {
-  struct node *nodes;
+  struct numa_node *nodes;
   size_t node_count, node_capacity;
   struct cpu_list known_cpus; /* the nodes were listed for these */
   uint64_t epoch_ns, epoch_ticks;
@@ -53,7 +54,8 @@ static void read_clocks(uint64_t *ret_ns, uint64_t *ret_ticks) {
 
 /* Measured over the time since the last round, so a migrated or resumed machine corrects itself. */
 static double measure_ns_per_tick(struct probe *probe) {
-  uint64_t since_ns = probe->epoch_ns, since_ticks = probe->epoch_ticks;
+  uint64_t since_ns = probe->epoch_ns;
+  uint64_t since_ticks = probe->epoch_ticks;
   do
     read_clocks(&probe->epoch_ns, &probe->epoch_ticks);
   while (probe->epoch_ns - since_ns < NS_PER_MS / 4);
@@ -99,8 +101,9 @@ static int list_nodes(struct probe *probe, const struct cpu_list *cpus) {
   else if (error < 0)
     return error;
   cpu_list_for_each (number, &numbers) {
-    struct node node = {.number = number, .cpus = *cpus};
-    if (numa && (error = numa_node_cpus(number, &node.cpus)) < 0)
+    struct numa_node node = {.number = number, .cpus = *cpus};
+    error = numa ? numa_node_cpus(number, &node.cpus) : 0;
+    if (error < 0)
       return error;
     cpu_list_intersect(&node.cpus, cpus);
     if (array_reserve(&probe->nodes, &probe->node_capacity, probe->node_count + 1, sizeof node) < 0)
@@ -111,25 +114,37 @@ static int list_nodes(struct probe *probe, const struct cpu_list *cpus) {
   return 0;
 }
 
-static int allocate_buffer(struct node *node, bool only_node) {
+/* Distinct contents keep a hypervisor from merging the pages. */
+static void fill_buffer(uint64_t *buffer) {
+  for (size_t i = 0; i < BUFFER_BYTES / sizeof *buffer; i += LINE_BYTES / sizeof *buffer)
+    buffer[i] = i;
+}
+
+static int fill_buffer_on_node(uint64_t *buffer, int node) {
+  /* Preferred, not bound: binding to a full node would summon the OOM killer. The kernel's node
+   * masks are at most a page long, and it counts one bit more than it reads. */
+  struct cpu_list mask = {0};
+  cpu_list_add(&mask, node);
+  if (syscall(SYS_mbind, buffer, BUFFER_BYTES, MPOL_PREFERRED, mask.bits, node + 2, 0) < 0)
+    return negative_errno();
+  fill_buffer(buffer);
+  int placed = node;
+  if (syscall(SYS_get_mempolicy, &placed, NULL, 0, buffer, MPOL_F_NODE | MPOL_F_ADDR) < 0)
+    return negative_errno();
+  return placed == node ? 0 : -ENOMEM;
+}
+
+static int allocate_buffer(struct numa_node *node, bool only_node) {
   uint64_t *buffer =
       mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (buffer == MAP_FAILED)
     return negative_errno();
-  /* Preferred, not bound: binding to a full node would summon the OOM killer. The kernel's node
-   * masks are at most a page long, and it counts one bit more than it reads. */
-  struct cpu_list mask = {0};
-  cpu_list_add(&mask, node->number);
-  int placed = node->number;
-  bool failed = !only_node && syscall(SYS_mbind, buffer, BUFFER_BYTES, MPOL_PREFERRED, mask.bits,
-                                      node->number + 2, 0) < 0;
-  /* Distinct contents keep a hypervisor from merging the pages. */
-  for (size_t i = 0; i < BUFFER_BYTES / sizeof *buffer; i += LINE_BYTES / sizeof *buffer)
-    buffer[i] = i;
-  failed = failed || (!only_node && syscall(SYS_get_mempolicy, &placed, NULL, 0, buffer,
-                                            MPOL_F_NODE | MPOL_F_ADDR) < 0);
-  if (failed || placed != node->number) {
-    int error = failed ? negative_errno() : -ENOMEM;
+  int error = 0;
+  if (only_node)
+    fill_buffer(buffer);
+  else
+    error = fill_buffer_on_node(buffer, node->number);
+  if (error < 0) {
     munmap(buffer, BUFFER_BYTES);
     return error;
   }
@@ -140,7 +155,9 @@ static int allocate_buffer(struct node *node, bool only_node) {
 
 static int compare_ticks(const void *a, const void *b) {
   uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-  return (left > right) - (left < right);
+  if (left == right)
+    return 0;
+  return left < right ? -1 : 1;
 }
 
 static uint64_t median(uint64_t *ticks, size_t count) {
@@ -156,12 +173,28 @@ static uint64_t time_hit(const uint64_t *buffer) {
   return median(ticks, HITS_PER_ROUND);
 }
 
-static uint64_t time_miss(struct probe *probe, const uint64_t *buffer) {
-  size_t index = hash_u64(probe->lines_picked++) % (BUFFER_BYTES / LINE_BYTES);
-  const volatile uint64_t *line = buffer + index * (LINE_BYTES / sizeof *buffer);
-  (void)*line; /* brings in the TLB entry, so that no page walk is timed */
-  load_timer_flush(line);
-  return load_timer_time(line);
+/* Preparing a line costs more than timing it, unless several are prepared at once. Each comes from
+ * its own part of the buffer, so that timing one cannot bring in another. */
+static void time_batch(struct probe *probe, const uint64_t *buffer, uint64_t *ret_ticks) {
+  const size_t part_lines = BUFFER_BYTES / LINE_BYTES / BATCH_LINES;
+  const volatile uint64_t *lines[BATCH_LINES];
+  for (size_t i = 0; i < BATCH_LINES; i++) {
+    size_t index = i * part_lines + hash_u64(probe->lines_picked++) % part_lines;
+    lines[i] = buffer + index * (LINE_BYTES / sizeof *buffer);
+    (void)*lines[i]; /* brings in the TLB entry, so that no page walk is timed */
+  }
+  for (size_t i = 0; i < BATCH_LINES; i++)
+    load_timer_flush(lines[i]);
+  load_timer_await_flushes();
+  for (size_t i = 0; i < BATCH_LINES; i++)
+    ret_ticks[i] = load_timer_time(lines[i]);
+}
+
+/* `count` is a multiple of BATCH_LINES. */
+static void time_misses(struct probe *probe, const uint64_t *buffer, uint64_t *ret_ticks,
+                        size_t count) {
+  for (size_t i = 0; i < count; i += BATCH_LINES)
+    time_batch(probe, buffer, &ret_ticks[i]);
 }
 
 bool probe_timer_suffices(uint64_t *readings, size_t count, double ns_per_tick, double hit_ns,
@@ -173,13 +206,13 @@ bool probe_timer_suffices(uint64_t *readings, size_t count, double ns_per_tick, 
     if (readings[i] != readings[i - 1])
       step_ns = fmin(step_ns, (double)(readings[i] - readings[i - 1]) * ns_per_tick);
   if (step_ns > COARSEST_STEP_NS) {
-    diagnosis_set(why, SIGNAL_UNSUPPORTED,
+    diagnosis_set(why, FEATURE_UNSUPPORTED,
                   "the CPU's timer moves in steps above %d ns, too coarse to time one load",
                   COARSEST_STEP_NS);
     return false;
   }
   if (miss_ns - hit_ns < LEAST_MISS_NS) {
-    diagnosis_set(why, SIGNAL_UNSUPPORTED,
+    diagnosis_set(why, FEATURE_UNSUPPORTED,
                   "a flushed line loads as fast as a cached one, as it does under emulation");
     return false;
   }
@@ -188,8 +221,7 @@ bool probe_timer_suffices(uint64_t *readings, size_t count, double ns_per_tick, 
 
 static bool check_timer(struct probe *probe, const uint64_t *buffer, double ns_per_tick) {
   uint64_t readings[CHECK_READINGS];
-  for (size_t i = 0; i < CHECK_READINGS; i++)
-    readings[i] = time_miss(probe, buffer);
+  time_misses(probe, buffer, readings, CHECK_READINGS);
   double miss_ns = (double)median(readings, CHECK_READINGS) * ns_per_tick;
   double hit_ns = (double)time_hit(buffer) * ns_per_tick;
   for (size_t i = 0; i < CHECK_READINGS; i++) {
@@ -202,7 +234,7 @@ static bool check_timer(struct probe *probe, const uint64_t *buffer, double ns_p
                               &probe->diagnosis);
 }
 
-static void measure(struct probe *probe, const struct node *node, double ns_per_tick,
+static void measure(struct probe *probe, const struct numa_node *node, double ns_per_tick,
                     struct latencies *into) {
   char name[32];
   snprintf(name, sizeof name, "local-node-%d", node->number);
@@ -211,9 +243,9 @@ static void measure(struct probe *probe, const struct node *node, double ns_per_
     drops_add(DROP_LATENCY_SAMPLES, LOADS_PER_ROUND);
     return;
   }
-  uint64_t ticks[LOADS_PER_ROUND], hit = time_hit(node->buffer);
-  for (size_t i = 0; i < LOADS_PER_ROUND; i++)
-    ticks[i] = time_miss(probe, node->buffer);
+  uint64_t hit = time_hit(node->buffer);
+  uint64_t ticks[LOADS_PER_ROUND];
+  time_misses(probe, node->buffer, ticks, LOADS_PER_ROUND);
   for (size_t i = 0; i < LOADS_PER_ROUND; i++) {
     double ns = ticks[i] > hit ? (double)(ticks[i] - hit) * ns_per_tick : 0;
     if (ns <= INTERRUPTED_NS)
@@ -226,59 +258,74 @@ static int set_affinity(const struct cpu_list *cpus) {
   return sched_setaffinity(0, sizeof cpus->bits, (const cpu_set_t *)cpus->bits) < 0 ? -errno : 0;
 }
 
-/* Returns 1 when it measured, and 0 when the node is out of our reach or the timer unfit. */
-static int visit(struct probe *probe, struct node *node, const struct cpu_list *affinity,
-                 double ns_per_tick, struct latencies *into) {
-  struct cpu_list reachable = node->cpus;
-  cpu_list_intersect(&reachable, affinity);
-  if (!cpu_list_count(&reachable))
-    return 0;
-  bool must_move = memcmp(&reachable, affinity, sizeof reachable) != 0;
-  int result = must_move ? set_affinity(&reachable) : 0;
-  if (result == 0 && !node->buffer)
-    result = allocate_buffer(node, probe->node_count == 1);
-  if (result == 0 && !probe->timer_checked)
-    probe->timer_checked = check_timer(probe, node->buffer, ns_per_tick);
-  if (result == 0 && probe->timer_checked) {
-    measure(probe, node, ns_per_tick, into);
-    result = 1;
+static int get_affinity(struct cpu_list *ret) {
+  return sched_getaffinity(0, sizeof ret->bits, (cpu_set_t *)ret->bits) < 0 ? -errno : 0;
+}
+
+/* Call on one of the node's CPUs. An unfit timer is no error, and shows in the diagnosis. */
+static int measure_local_node(struct probe *probe, struct numa_node *node, double ns_per_tick,
+                              struct latencies *into) {
+  if (!node->buffer) {
+    int error = allocate_buffer(node, probe->node_count == 1);
+    if (!node->buffer)
+      return error;
   }
-  if (must_move)
-    set_affinity(affinity);
-  return result;
+  if (!probe->timer_checked)
+    probe->timer_checked = check_timer(probe, node->buffer, ns_per_tick);
+  if (probe->timer_checked)
+    measure(probe, node, ns_per_tick, into);
+  return 0;
+}
+
+/* `reachable` is the part of the thread's `affinity` that belongs to the node. */
+static int measure_node(struct probe *probe, struct numa_node *node,
+                        const struct cpu_list *reachable, const struct cpu_list *affinity,
+                        double ns_per_tick, struct latencies *into) {
+  if (cpu_list_equal(reachable, affinity))
+    return measure_local_node(probe, node, ns_per_tick, into);
+  int error = set_affinity(reachable);
+  if (error == 0)
+    error = measure_local_node(probe, node, ns_per_tick, into);
+  set_affinity(affinity);
+  return error;
 }
 
 void probe_run(struct probe *probe, const struct cpu_list *cpus, struct latencies *into) {
-  if (probe->diagnosis.state == SIGNAL_UNSUPPORTED)
+  if (probe->diagnosis.state == FEATURE_UNSUPPORTED)
     return;
   struct cpu_list affinity;
-  int error =
-      sched_getaffinity(0, sizeof affinity.bits, (cpu_set_t *)affinity.bits) < 0 ? -errno : 0;
-  if (error == 0 && memcmp(cpus, &probe->known_cpus, sizeof *cpus) != 0)
+  int error = get_affinity(&affinity);
+  if (error == 0 && !cpu_list_equal(cpus, &probe->known_cpus))
     error = list_nodes(probe, cpus);
-  size_t reachable_nodes = error == 0 ? probe->node_count : 0;
+  size_t listed_nodes = error == 0 ? probe->node_count : 0;
   double ns_per_tick = measure_ns_per_tick(probe);
   int measured = 0;
-  for (size_t i = 0; i < reachable_nodes; i++) {
-    int result = visit(probe, &probe->nodes[i], &affinity, ns_per_tick, into);
-    if (probe->diagnosis.state == SIGNAL_UNSUPPORTED) {
+  for (size_t i = 0; i < listed_nodes; i++) {
+    struct numa_node *node = &probe->nodes[i];
+    struct cpu_list reachable = node->cpus;
+    cpu_list_intersect(&reachable, &affinity);
+    if (cpu_list_count(&reachable) == 0)
+      continue;
+    int node_error = measure_node(probe, node, &reachable, &affinity, ns_per_tick, into);
+    if (probe->diagnosis.state == FEATURE_UNSUPPORTED) {
       forget_nodes(probe);
       return;
     }
-    if (result < 0)
-      error = result;
-    measured += result > 0;
+    if (node_error < 0)
+      error = node_error;
+    else
+      measured++;
   }
 
   if (measured) {
-    diagnosis_set(&probe->diagnosis, SIGNAL_WORKING,
+    diagnosis_set(&probe->diagnosis, FEATURE_WORKING,
                   "timing uncached loads on %d of %zu NUMA nodes", measured, probe->node_count);
   } else if (error < 0) {
-    diagnosis_set(&probe->diagnosis, SIGNAL_BROKEN,
+    diagnosis_set(&probe->diagnosis, FEATURE_BROKEN,
                   "cannot reach a NUMA node's CPUs and memory: %s", strerror(-error));
     diagnosis_set_remedy(&probe->diagnosis, "allow sched_setaffinity, mbind and get_mempolicy");
   } else {
-    diagnosis_set(&probe->diagnosis, SIGNAL_BROKEN, "this process may run on none of the Cpus");
+    diagnosis_set(&probe->diagnosis, FEATURE_BROKEN, "this process may run on none of the Cpus");
     diagnosis_set_remedy(&probe->diagnosis, "widen Cpus or collectd's CPU affinity");
   }
 }

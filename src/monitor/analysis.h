@@ -1,11 +1,17 @@
 /* Where records in time order become a recording, whether they come from live rings or from a
- * perf.data file. One thread at a time uses it. */
+ * perf.data file.
+ *
+ * Records about processes keep the mappings up to date. A sample gets its weight from its
+ * stream, and then its cgroup, thread and task. Its latency, if it has one, goes into a
+ * histogram, and its stack goes to stacks/stacks.h. One thread at a time uses it. */
 #pragma once
 
 #include "kernel/cgroups.h"
-#include "output/recording.h"
+#include "recording/recording.h"
+#include "runtimes/python/copier.h"
 #include "stacks/stacks.h"
 #include "tasks/tasks.h"
+#include "waits/wait_sample.h"
 
 /* What the samples of one event mean. */
 struct stream {
@@ -20,6 +26,7 @@ struct analysis_options {
   struct stacks *stacks; /* borrowed; NULL when no stream has stacks */
   size_t recording_max_bytes;
   uint64_t slow_cycles;
+  bool recorded; /* the records come from a file, so their threads and cgroups are not ours */
   bool by_socket, by_cpu; /* of this machine */
 };
 
@@ -38,6 +45,10 @@ void analysis_begin_batch(struct analysis *analysis);
 /* `stream` matters for samples alone. */
 void analysis_add(struct analysis *analysis, const struct stream *stream,
                   const struct record *record);
+/* Needs stacks. It takes its place among the records by its time. `copier`, which may be NULL,
+ * passes its Python frames to the unwinder. */
+void analysis_add_wait(struct analysis *analysis, const struct wait_sample *wait,
+                       struct copier *copier);
 /* Records about processes are missing. */
 void analysis_note_gap(struct analysis *analysis);
 

@@ -1,18 +1,20 @@
-/* Finds the Cgroup scope of a sample, which carries only the id of its own cgroup. */
+/* Finds the path of a sample's cgroup, of which the sample has only the id. */
 #pragma once
 
-#include "base/table.h"
+#include "base/intern.h"
 #include "kernel/cgroups.h"
 
-/* All zero has no scopes. */
 struct cgroup_index {
   struct cgroup_list scopes;
-  struct table scope_by_id;
-  uint64_t highest_id_sought, last_scan_ns;
+  /* Ids outlive their cgroups here, for the samples still in the rings, until a table is full. */
+  struct intern path_by_id, paths;
+  bool must_scan; /* the kernel will not open a cgroup by its id for us */
+  uint64_t next_scan_ns;
 };
 
+void cgroup_index_init(struct cgroup_index *index);
 void cgroup_index_deinit(struct cgroup_index *index);
-/* Copies `scopes`. On failure there are none. */
+/* Copies the Cgroup scopes, which a scan visits first. On failure they stay as they were. */
 int cgroup_index_set_scopes(struct cgroup_index *index, const struct cgroup_list *scopes);
-/* The path of the innermost scope that holds that cgroup, or NULL. */
+/* A path as in a profile's labels, or NULL when it is unknown. Lasts until the next call. */
 const char *cgroup_index_find(struct cgroup_index *index, uint64_t id);

@@ -15,3 +15,9 @@ static inline size_t memory_for_recording(const struct options *options) {
 static inline size_t memory_for_snapshots(const struct options *options) {
   return options->max_memory_mib * MIB / 4;
 }
+
+/* On top of the others, which add up to the whole. Half is for the census of threads, and half for
+ * wait stacks on their way to be unwound. */
+static inline size_t memory_for_waits(const struct options *options) {
+  return options->max_memory_mib * MIB / 8;
+}

@@ -48,22 +48,24 @@ static void read_clock(struct capture *capture, struct cursor cursor) {
 static int read_feature(struct capture *capture, uint64_t feature, struct cursor body,
                         struct problem *problem) {
   int error = 0;
-  if (feature == FEATURE_BUILD_ID)
+  if (feature == HEADER_BUILD_ID)
     error = build_ids_read(&capture->build_ids, body);
-  else if (feature == FEATURE_HOSTNAME)
+  else if (feature == HEADER_HOSTNAME)
     read_string(body, capture->host, sizeof capture->host);
-  else if (feature == FEATURE_OSRELEASE)
+  else if (feature == HEADER_OSRELEASE)
     read_string(body, capture->release, sizeof capture->release);
-  else if (feature == FEATURE_ARCH)
+  else if (feature == HEADER_ARCH)
     read_string(body, capture->architecture, sizeof capture->architecture);
-  else if (feature == FEATURE_EVENT_DESC)
+  else if (feature == HEADER_EVENT_DESC)
     events_read_names(&capture->events, body);
-  else if (feature == FEATURE_CLOCK_DATA)
+  else if (feature == HEADER_TRACING_DATA)
+    events_read_tracing_data(&capture->events, body);
+  else if (feature == HEADER_CLOCK_DATA)
     read_clock(capture, body);
   return error == -EBADMSG ? damaged(problem, "table of build-ids") : error;
 }
 
-static int find_section(const struct input *input, struct section section, const char *part,
+static int find_section(const struct capture_input *input, struct section section, const char *part,
                         struct cursor *ret, struct problem *problem) {
   *ret = cursor_over(NULL, 0);
   uint64_t end;
@@ -79,14 +81,14 @@ static int find_section(const struct input *input, struct section section, const
 }
 
 /* Takes the next entry of a table of sections. */
-static int follow_section(const struct input *input, struct cursor *table, const char *part,
+static int follow_section(const struct capture_input *input, struct cursor *table, const char *part,
                           struct cursor *ret, struct problem *problem) {
   struct section section;
   cursor_copy(table, &section, sizeof section);
   return find_section(input, section, part, ret, problem);
 }
 
-static int read_events(struct capture *capture, const struct input *input,
+static int read_events(struct capture *capture, const struct capture_input *input,
                        const struct file_header *header, struct problem *problem) {
   if (header->attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct section) ||
       header->attrs.size % header->attr_size)
@@ -107,14 +109,14 @@ static bool has_feature(const struct file_header *header, unsigned feature) {
   return header->features[feature / 64] >> (feature % 64) & 1;
 }
 
-static int read_features(struct capture *capture, const struct input *input,
+static int read_features(struct capture *capture, const struct capture_input *input,
                          const struct file_header *header, struct problem *problem) {
   struct section place = {.offset = capture->data_end};
-  for (unsigned feature = 0; feature < FEATURE_BITS; feature++)
+  for (unsigned feature = 0; feature < HEADER_FEAT_BITS; feature++)
     place.size += has_feature(header, feature) * sizeof(struct section);
   struct cursor table, body;
   int error = find_section(input, place, "closing tables", &table, problem);
-  for (unsigned feature = 0; error >= 0 && feature < FEATURE_BITS; feature++) {
+  for (unsigned feature = 0; error >= 0 && feature < HEADER_FEAT_BITS; feature++) {
     if (!has_feature(header, feature))
       continue;
     error = follow_section(input, &table, "closing tables", &body, problem);
@@ -128,14 +130,14 @@ static int check_kind(const struct file_header *header, struct problem *problem)
   if (!header->data.size)
     return problem_set(problem, -EBADMSG,
                        "the capture is unfinished: perf record was killed or is still running");
-  if (has_feature(header, FEATURE_STAT))
+  if (has_feature(header, HEADER_STAT))
     return problem_set(problem, -ENOTSUP,
                        "the capture holds counts from perf stat record, and no samples");
   return 0;
 }
 
 /* The tables that give meaning to a file's records come after them. */
-static int map_whole(struct input *input, struct problem *problem) {
+static int map_whole(struct capture_input *input, struct problem *problem) {
   const char *directory = getenv("TMPDIR");
   if (!directory || !directory[0])
     directory = "/var/tmp";
@@ -148,7 +150,8 @@ static int map_whole(struct input *input, struct problem *problem) {
   return 0;
 }
 
-static int read_file_form(struct capture *capture, struct input *input, struct problem *problem) {
+static int read_file_form(struct capture *capture, struct capture_input *input,
+                          struct problem *problem) {
   struct file_header header;
   struct cursor bytes;
   int error = map_whole(input, problem);
@@ -160,7 +163,7 @@ static int read_file_form(struct capture *capture, struct input *input, struct p
   if (header.size < sizeof header)
     return damaged(problem, "header");
   capture->data_end = header.data.offset + header.data.size;
-  capture->threaded = has_feature(&header, FEATURE_DIR_FORMAT);
+  capture->threaded = has_feature(&header, HEADER_DIR_FORMAT);
   error = check_kind(&header, problem);
   if (error >= 0)
     error = read_events(capture, input, &header, problem);
@@ -171,7 +174,7 @@ static int read_file_form(struct capture *capture, struct input *input, struct p
   return error < 0 ? error : input_skip(input, header.data.offset);
 }
 
-static int check_magic(struct input *input, struct problem *problem) {
+static int check_magic(struct capture_input *input, struct problem *problem) {
   const uint8_t *magic;
   int error = input_peek(input, CAPTURE_MAGIC_SIZE, &magic);
   if (error == -ENODATA && !input_has_leftover(input))
@@ -194,7 +197,8 @@ static int check_magic(struct input *input, struct problem *problem) {
                      "their magic numbers");
 }
 
-int capture_read_header(struct capture *capture, struct input *input, struct problem *problem) {
+int capture_read_header(struct capture *capture, struct capture_input *input,
+                        struct problem *problem) {
   int error = check_magic(input, problem);
   const uint8_t *start = NULL;
   if (error >= 0)
@@ -224,7 +228,7 @@ int capture_read_record(struct capture *capture, const uint8_t *bytes, struct pr
   if (header.type == TOOL_RECORD_ATTR)
     return read_attr_record(capture, body, problem);
   if (header.type == TOOL_RECORD_BUILD_ID)
-    return read_feature(capture, FEATURE_BUILD_ID, cursor_over(bytes, header.size), problem);
+    return read_feature(capture, HEADER_BUILD_ID, cursor_over(bytes, header.size), problem);
   uint64_t subject = cursor_u64(&body);
   if (header.type == TOOL_RECORD_FEATURE)
     return read_feature(capture, subject, body, problem);

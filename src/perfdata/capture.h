@@ -21,7 +21,8 @@ void capture_init(struct capture *capture);
 void capture_deinit(struct capture *capture);
 
 /* Reads all that can be known ahead of the records, and leaves the input at the first. */
-int capture_read_header(struct capture *capture, struct input *input, struct problem *problem);
+int capture_read_header(struct capture *capture, struct capture_input *input,
+                        struct problem *problem);
 /* Learns from a whole record of one of perf's own types, and ignores those that tell nothing. */
 int capture_read_record(struct capture *capture, const uint8_t *bytes, struct problem *problem);
 

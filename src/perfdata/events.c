@@ -1,5 +1,7 @@
 #include "perfdata/events.h"
 
+#include "perfdata/event_names.h"
+
 #include <errno.h>
 #include <stdio.h>
 
@@ -42,7 +44,7 @@ static void set_name(struct capture_event *event, struct cursor name) {
 }
 
 void events_set_name(struct capture_events *events, uint64_t id, struct cursor name) {
-  set_name(table_get(&events->by_id, id), name);
+  set_name(events_find(events, id), name);
 }
 
 void events_read_names(struct capture_events *events, struct cursor description) {
@@ -56,6 +58,23 @@ void events_read_names(struct capture_events *events, struct cursor description)
     cursor_take(&description, id_count, sizeof(uint64_t));
     set_name(events->items[i], cursor_over(name, name_size));
   }
+}
+
+static void name_tracepoint(uint64_t id, const char *name, void *context) {
+  struct capture_events *events = context;
+  for (size_t i = 0; i < events->count; i++) {
+    struct capture_event *event = events->items[i];
+    if (event->attr.type == PERF_TYPE_TRACEPOINT && event->attr.config == id && !event->name[0])
+      set_name(event, cursor_over(name, strlen(name)));
+  }
+}
+
+void events_read_tracing_data(struct capture_events *events, struct cursor data) {
+  tracing_data_read(data, name_tracepoint, events);
+}
+
+struct capture_event *events_find(const struct capture_events *events, uint64_t id) {
+  return table_get(&events->by_id, id);
 }
 
 /* A field among those that identify a record. A sample counts it from its start, after those in
@@ -102,7 +121,7 @@ struct capture_event *events_locate(const struct capture_events *events, const u
     bool identified = event->attr.sample_type & PERF_SAMPLE_IDENTIFIER;
     uint64_t id = peek(identified ? &identifier_field : &id_field, &event->attr, sample, body);
     if (id)
-      event = table_get(&events->by_id, id);
+      event = events_find(events, id);
   }
   if (event)
     *ret_time_ns = peek(&time_field, &event->attr, sample, body);
@@ -134,19 +153,11 @@ static void drop_hybrid_pmu(char *name, size_t size) {
   snprintf(name, size, "%s", plain);
 }
 
-static void name_by_number(struct capture_event *event) {
-  const struct perf_event_attr *attr = &event->attr;
-  if (attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_COUNT_HW_CPU_CYCLES)
-    snprintf(event->name, sizeof event->name, "cycles");
-  else
-    snprintf(event->name, sizeof event->name, "type=%u,config=0x%llx", attr->type, attr->config);
-}
-
 static struct stream choose_stream(struct capture_events *events, struct capture_event *event) {
   if (samples_loads_alone(event))
     return load_stream;
   if (!event->name[0])
-    name_by_number(event);
+    event_name_from_attr(&event->attr, event->name, sizeof event->name);
   drop_hybrid_pmu(event->name, sizeof event->name);
   if (!is_clock(&event->attr))
     return (struct stream){.stack_event = event->name, .unit = PROFILE_EVENTS};
@@ -169,6 +180,6 @@ const struct stream *events_stream(struct capture_events *events, struct capture
 const struct stream *events_incidental_load(const struct capture_event *event,
                                             const struct sample *sample) {
   union perf_mem_data_src source = {.val = sample->data_source};
-  bool timed_load = (source.mem_op & PERF_MEM_OP_LOAD) && (uint32_t)sample->weight;
+  bool timed_load = (source.mem_op & PERF_MEM_OP_LOAD) && (uint32_t)sample->latency;
   return timed_load && !event->stream.loads ? &load_stream : NULL;
 }

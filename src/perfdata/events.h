@@ -32,6 +32,11 @@ int events_add(struct capture_events *events, const void *attr, size_t attr_size
 /* Reads an EVENT_DESC feature. */
 void events_read_names(struct capture_events *events, struct cursor description);
 void events_set_name(struct capture_events *events, uint64_t id, struct cursor name);
+/* Names the tracepoints that have no name yet. */
+void events_read_tracing_data(struct capture_events *events, struct cursor data);
+
+/* NULL when no event has that id. */
+struct capture_event *events_find(const struct capture_events *events, uint64_t id);
 
 /* Finds the event and the time, 0 for none, of one of the kernel's records. NULL when no event
  * claims it. */

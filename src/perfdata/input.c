@@ -9,12 +9,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#define BUFFER_SIZE (256 * KIB)
 #define USE_BEFORE_LETTING_GO (8 * MIB)
 /* The most that the kernel maps around a fault. */
 #define FAULT_SPAN (2 * MIB)
 
-static int map(struct input *input, int fd, uint64_t size) {
+static int map(struct capture_input *input, int fd, uint64_t size) {
   uint8_t *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
   if (bytes == MAP_FAILED)
     return -errno;
@@ -26,8 +25,8 @@ static int map(struct input *input, int fd, uint64_t size) {
   return 0;
 }
 
-int input_init(struct input *input, int fd) {
-  *input = (struct input){.fd = fd, .modified_ns = clock_wall_ns()};
+int input_init(struct capture_input *input, int fd) {
+  *input = (struct capture_input){.fd = fd, .modified_ns = clock_wall_ns()};
   struct stat status;
   if (fstat(fd, &status) < 0)
     return -errno;
@@ -36,32 +35,32 @@ int input_init(struct input *input, int fd) {
         (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec;
     return map(input, fd, (uint64_t)status.st_size);
   }
-  input->bytes = malloc(BUFFER_SIZE);
+  input->bytes = malloc(INPUT_PEEK_MAX);
   return input->bytes ? 0 : -ENOMEM;
 }
 
-void input_deinit(struct input *input) {
+void input_deinit(struct capture_input *input) {
   if (input->mapped)
     munmap(input->bytes, input->size);
   else
     free(input->bytes);
 }
 
-static int read_more(struct input *input) {
+static int read_more(struct capture_input *input) {
   if (input->mapped)
     return -ENODATA;
   size_t held = input->end - input->start;
   memmove(input->bytes, input->bytes + input->start, held);
   input->start = 0;
   input->end = held;
-  ssize_t count = TEMP_FAILURE_RETRY(read(input->fd, input->bytes + held, BUFFER_SIZE - held));
+  ssize_t count = TEMP_FAILURE_RETRY(read(input->fd, input->bytes + held, INPUT_PEEK_MAX - held));
   if (count <= 0)
     return count < 0 ? -errno : -ENODATA;
   input->end += (size_t)count;
   return 0;
 }
 
-void input_use(struct input *input, const uint8_t *bytes, size_t size) {
+void input_use(struct capture_input *input, const uint8_t *bytes, size_t size) {
   if (input->used_size >= USE_BEFORE_LETTING_GO) {
     size_t low = input->used_low / FAULT_SPAN * FAULT_SPAN;
     low -= SMALLER(low, FAULT_SPAN);
@@ -75,7 +74,7 @@ void input_use(struct input *input, const uint8_t *bytes, size_t size) {
   input->used_size += size;
 }
 
-int input_peek(struct input *input, size_t size, const uint8_t **ret) {
+int input_peek(struct capture_input *input, size_t size, const uint8_t **ret) {
   while (input->end - input->start < size) {
     int error = read_more(input);
     if (error < 0)
@@ -87,7 +86,7 @@ int input_peek(struct input *input, size_t size, const uint8_t **ret) {
   return 0;
 }
 
-int input_skip(struct input *input, uint64_t size) {
+int input_skip(struct capture_input *input, uint64_t size) {
   for (;;) {
     size_t step = SMALLER(size, input->end - input->start);
     input->start += step;
@@ -99,11 +98,11 @@ int input_skip(struct input *input, uint64_t size) {
   }
 }
 
-bool input_has_leftover(const struct input *input) {
+bool input_has_leftover(const struct capture_input *input) {
   return input->end > input->start;
 }
 
-int input_map_copy(struct input *input, const char *directory) {
+int input_map_copy(struct capture_input *input, const char *directory) {
   CLEANUP_CLOSE int copy = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
   if (copy < 0)
     return -errno;

@@ -7,7 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct input {
+#define INPUT_PEEK_MAX ((size_t)256 * 1024)
+
+struct capture_input {
   int fd;
   bool mapped;
   uint64_t size;                         /* 0 for a pipe */
@@ -19,18 +21,18 @@ struct input {
 };
 
 /* `fd` is borrowed. */
-int input_init(struct input *input, int fd);
-void input_deinit(struct input *input);
+int input_init(struct capture_input *input, int fd);
+void input_deinit(struct capture_input *input);
 
-/* Shows the next `size` bytes, at most RECORD_SIZE_MAX. Those of a pipe last until the next peek
+/* Shows the next `size` bytes, at most INPUT_PEEK_MAX. Those of a pipe last until the next peek
  * or skip. */
-int input_peek(struct input *input, size_t size, const uint8_t **ret);
-int input_skip(struct input *input, uint64_t size);
+int input_peek(struct capture_input *input, size_t size, const uint8_t **ret);
+int input_skip(struct capture_input *input, uint64_t size);
 /* Whether bytes have been read that are not yet skipped. */
-bool input_has_leftover(const struct input *input);
+bool input_has_leftover(const struct capture_input *input);
 
 /* Copies a pipe, of which nothing has been skipped, to a nameless file in `directory`, and maps
  * that. */
-int input_map_copy(struct input *input, const char *directory);
+int input_map_copy(struct capture_input *input, const char *directory);
 /* Says that mapped bytes are about to be read, which keeps the pages in memory few. */
-void input_use(struct input *input, const uint8_t *bytes, size_t size);
+void input_use(struct capture_input *input, const uint8_t *bytes, size_t size);

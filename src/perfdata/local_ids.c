@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "dso/dso_file.h"
 #include "perfdata/build_ids.h"
-#include "stacks/elf_file.h"
-#include "stacks/listed_symbols.h"
+#include "samples/build_id.h"
 
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -32,41 +32,44 @@ static void copy_id(const struct file_identity *from, struct file_identity *to) 
   to->build_id_size = from->build_id_size;
 }
 
-static void identify_file(const char *path, uint64_t captured_ns, struct local_file *ret) {
+static void identify_file(struct symbolizer *symbolizer, const char *path, uint64_t captured_ns,
+                          struct local_file *ret) {
   struct stat status;
   if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
     return;
   uint64_t changed_ns =
       (uint64_t)status.st_ctim.tv_sec * NS_PER_S + (uint64_t)status.st_ctim.tv_nsec;
-  int fd = changed_ns <= captured_ns ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
-  CLEANUP_ELF_FILE struct elf_file file = {0};
-  if (fd < 0 || elf_file_open(&file, fd) < 0)
+  CLEANUP_CLOSE int fd =
+      changed_ns <= captured_ns ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+  struct file_identity found;
+  if (fd < 0 || dso_file_read_build_id(symbolizer, fd, &found) < 0)
     return;
   long generation = 0;
-  if (ioctl(file.fd, FS_IOC_GETVERSION, &generation) == 0)
+  if (ioctl(fd, FS_IOC_GETVERSION, &generation) == 0)
     ret->generation = (uint32_t)generation;
   ret->identity.inode = status.st_ino;
-  copy_id(&file.identity, &ret->identity);
+  copy_id(&found, &ret->identity);
 }
 
-static void identify_vdso(struct file_identity *ret) {
-  CLEANUP_ELF_FILE struct elf_file file = {0};
-  if (elf_file_open_vdso(&file) >= 0)
-    copy_id(&file.identity, ret);
+static void identify_vdso(struct symbolizer *symbolizer, struct file_identity *ret) {
+  struct file_identity found;
+  if (dso_file_read_build_id(symbolizer, -1, &found) == 0)
+    copy_id(&found, ret);
 }
 
-static void identify(const struct local_ids *ids, const struct mapping_record *mapping,
-                     struct local_file *ret) {
+static void identify(const struct local_ids *ids, struct symbolizer *symbolizer,
+                     const struct mapping_record *mapping, struct local_file *ret) {
   bool since_boot = ids->captured_ns > clock_wall_ns() - clock_read_ns(CLOCK_BOOTTIME);
   if (mapping->path[0] == '/')
-    identify_file(mapping->path, ids->captured_ns, ret);
+    identify_file(symbolizer, mapping->path, ids->captured_ns, ret);
   else if (since_boot && mapping_is_kernel_image(mapping))
-    kernel_read_build_id(&ret->identity);
+    build_id_of_kernel(&ret->identity);
   else if (since_boot && strcmp(mapping->path, "[vdso]") == 0)
-    identify_vdso(&ret->identity);
+    identify_vdso(symbolizer, &ret->identity);
 }
 
-void local_ids_fill(struct local_ids *ids, uint64_t generation, struct mapping_record *mapping) {
+void local_ids_fill(struct local_ids *ids, struct symbolizer *symbolizer, uint64_t generation,
+                    struct mapping_record *mapping) {
   /* A 32-bit process has a vdso of its own. */
   if (mapping->path[0] != '/' && mapping->start <= UINT32_MAX)
     return;
@@ -76,7 +79,7 @@ void local_ids_fill(struct local_ids *ids, uint64_t generation, struct mapping_r
     return;
   struct local_file *file = intern_value(&ids->by_path, index);
   if (added)
-    identify(ids, mapping, file);
+    identify(ids, symbolizer, mapping, file);
   /* Devices are not compared: btrfs and overlayfs give stat and perf different ones. */
   if (file->identity.inode == mapping->file.inode &&
       (!generation || !file->generation || generation == file->generation))

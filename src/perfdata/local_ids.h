@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "samples/record.h"
+#include "dso/symbolizer.h"
 
 struct local_ids {
   uint64_t captured_ns;
@@ -15,4 +15,5 @@ void local_ids_init(struct local_ids *ids, uint64_t captured_ns);
 void local_ids_deinit(struct local_ids *ids);
 
 /* `generation` is that of the mapped inode, or 0. Leaves the mapping alone when in doubt. */
-void local_ids_fill(struct local_ids *ids, uint64_t generation, struct mapping_record *mapping);
+void local_ids_fill(struct local_ids *ids, struct symbolizer *symbolizer, uint64_t generation,
+                    struct mapping_record *mapping);

@@ -1,5 +1,6 @@
 #include "perfdata/perfdata.h"
 
+#include "base/drops.h"
 #include "base/log.h"
 #include "perfdata/compressed.h"
 #include "perfdata/format.h"
@@ -15,12 +16,14 @@
 struct reader {
   const struct perfdata_options *options;
   struct problem *problem;
-  struct input input;
+  struct capture_input input;
   struct capture capture;
   struct compressed compressed;
   struct order order;
   struct replay replay;
-  uint64_t unclaimed; /* records of no known event */
+  uint64_t unclaimed;         /* records of no known event */
+  uint64_t unknown;           /* records of a kind that is newer than we are */
+  uint64_t unreadable_before; /* files, of any capture read earlier */
   bool has_hardware_trace;
   uint64_t aligned[(RECORD_SIZE_MAX + 1) / sizeof(uint64_t)];
 };
@@ -55,6 +58,11 @@ static int queue_record(struct reader *reader, struct held_record record) {
 static int take_record(struct reader *reader, const uint8_t *bytes, bool mapped) {
   struct perf_event_header header;
   memcpy(&header, bytes, sizeof header);
+  if (header.type > TOOL_RECORD_LAST_KNOWN ||
+      (header.type > KERNEL_RECORD_LAST_KNOWN && header.type < TOOL_RECORD_FIRST)) {
+    reader->unknown++;
+    return 0;
+  }
   if (header.type < TOOL_RECORD_FIRST)
     return queue_record(
         reader, (struct held_record){.bytes = bytes, .size = header.size, .copied = !mapped});
@@ -84,6 +92,16 @@ static int take_compressed(struct reader *reader, uint32_t type, struct cursor b
   return error;
 }
 
+/* It follows a record of `record_size` bytes. The names come near its start. */
+static int take_tracing_data(struct reader *reader, size_t record_size, size_t size) {
+  const uint8_t *bytes;
+  size = SMALLER(size, INPUT_PEEK_MAX - record_size);
+  int error = input_peek(&reader->input, record_size + size, &bytes);
+  if (error == 0)
+    events_read_tracing_data(&reader->capture.events, cursor_over(bytes + record_size, size));
+  return error;
+}
+
 /* Returns through `ret_trailing` how many bytes follow the record that its size leaves out. */
 static int read_body(struct reader *reader, struct perf_event_header header,
                      uint64_t *ret_trailing) {
@@ -98,7 +116,7 @@ static int read_body(struct reader *reader, struct perf_event_header header,
     return take_compressed(reader, header.type, body);
   case TOOL_RECORD_TRACING_DATA:
     *ret_trailing = cursor_u32(&body);
-    return 0;
+    return take_tracing_data(reader, header.size, *ret_trailing);
   case TOOL_RECORD_AUXTRACE:
     reader->has_hardware_trace = true;
     *ret_trailing = cursor_u64(&body);
@@ -110,7 +128,7 @@ static int read_body(struct reader *reader, struct perf_event_header header,
 
 /* 1 after a record, 0 at the end. */
 static int read_record(struct reader *reader) {
-  struct input *input = &reader->input;
+  struct capture_input *input = &reader->input;
   uint64_t end = reader->capture.piped ? UINT64_MAX : reader->capture.data_end;
   if (input->position >= end)
     return 0;
@@ -159,6 +177,18 @@ static void warn_of_omissions(const struct reader *reader) {
   if (unusable)
     log_message(LOG_LEVEL_WARNING, "left out %" PRIu64 " malformed records of the capture",
                 unusable);
+  if (reader->unknown)
+    log_message(LOG_LEVEL_WARNING,
+                "left out %" PRIu64 " records of kinds that a newer perf or kernel has added",
+                reader->unknown);
+  replay_warn_of_omissions(&reader->replay);
+  uint64_t unreadable = drops_total(DROP_UNREADABLE_FILES) - reader->unreadable_before;
+  if (unreadable)
+    log_message(LOG_LEVEL_WARNING,
+                "left out the names in %" PRIu64 " of the sampled files; they are missing here, "
+                "changed or unreadable. On the capture's machine, `perf archive` packs them for "
+                "~/.debug",
+                unreadable);
   if (compressed_inside_record(&reader->compressed))
     log_message(LOG_LEVEL_WARNING, "left out the last compressed record, which is cut short");
   if (reader->order.late)
@@ -195,6 +225,7 @@ int perfdata_read(int fd, const struct perfdata_options *options, struct recordi
     return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
   reader->options = options;
   reader->problem = problem;
+  reader->unreadable_before = drops_total(DROP_UNREADABLE_FILES);
   problem->text[0] = '\0';
   int error = input_init(&reader->input, fd);
   capture_init(&reader->capture);

@@ -3,13 +3,24 @@
 #pragma once
 
 #include "base/problem.h"
-#include "output/recording.h"
+#include "profile/reduced.h"
+#include "recording/recording.h"
+#include "samples/record.h"
+
+/* A file that is read wherever the capture maps its build, whatever the path was there. */
+struct known_build {
+  const char *path;              /* absolute */
+  struct file_identity identity; /* with no build-id for none */
+};
 
 struct perfdata_options {
   size_t recording_max_bytes;
   size_t stacks_max_bytes;
   uint64_t slow_cycles;
   enum profile_detail detail;
+  struct profile_expander *expander; /* optional; the profile is left with it */
+  struct profile_observer *observer; /* the same */
+  struct known_build known_build;
   /* Wall clock; 0 leaves that end open. Only a capture made with --clockid knows that clock. */
   uint64_t since_ns, until_ns;
   /* Optional. `bytes` is 0 for a pipe. */

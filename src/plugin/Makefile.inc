@@ -2,11 +2,7 @@
 noinst_LTLIBRARIES += cpustall.la
 cpustall_la_SOURCES = src/plugin/plugin.c
 cpustall_la_CPPFLAGS = $(AM_CPPFLAGS) $(COLLECTD_CPPFLAGS)
-# libunwind has _Unwind_* functions of its own, which break C++ exceptions and thread cancellation
-# in other plugins unless libgcc_s comes first. -fexceptions is what keeps --as-needed from
-# dropping it.
-cpustall_la_CFLAGS = $(AM_CFLAGS) -fexceptions
-cpustall_la_LIBADD = -lgcc_s libcore.la
+cpustall_la_LIBADD = libcore.la
 # nodelete: a thread that is stuck in a file at shutdown must still have its code when it wakes.
 cpustall_la_LDFLAGS = -module -avoid-version -shared -rpath $(plugindir) -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/src/plugin/exports.map

@@ -9,7 +9,10 @@
 #include "output/series/names.h"
 #include "output/series/series.h"
 
+#include <malloc.h>
+
 #define PLUGIN_NAME "cpustall"
+#define SNAPSHOT_PERIOD TIME_T_TO_CDTIME_T(60)
 
 _Static_assert(DATA_MAX_NAME_LEN >= SERIES_NAME_SIZE,
                "collectd must be configured with --with-data-max-name-len=128 or more");
@@ -31,7 +34,9 @@ static void log_to_collectd(enum log_level level, const char *message) {
   static const int severities[] = {[LOG_LEVEL_ERROR] = LOG_ERR,
                                    [LOG_LEVEL_WARNING] = LOG_WARNING,
                                    [LOG_LEVEL_NOTICE] = LOG_NOTICE,
-                                   [LOG_LEVEL_INFO] = LOG_INFO};
+                                   [LOG_LEVEL_INFO] = LOG_INFO,
+                                   /* Only a debug build of collectd passes LOG_DEBUG on. */
+                                   [LOG_LEVEL_DEBUG] = LOG_INFO};
   pthread_rwlock_rdlock(&log_lock);
   if (!log_closed)
     plugin_log(severities[level], PLUGIN_NAME " plugin: %s", message);
@@ -77,7 +82,12 @@ static int cpustall_config(oconfig_item_t *item) {
   int error = config_failure ? config_failure : need_options();
   if (error == 0)
     error = copy_item(item, 0, &block);
-  if (error == 0 && (error = config_apply(&block, &options, &mistake)) == -EINVAL) {
+  if (error < 0) {
+    config_failure = error;
+    return 0;
+  }
+  error = config_apply(&block, &options, &mistake);
+  if (error == -EINVAL) {
     log_message(LOG_LEVEL_ERROR, "%s", mistake.problem.text);
     return -1;
   }
@@ -122,6 +132,10 @@ static int cpustall_flush(__attribute__((unused)) cdtime_t timeout, const char *
   return 0;
 }
 
+static int write_snapshot(__attribute__((unused)) user_data_t *data) {
+  return cpustall_flush(0, NULL, NULL);
+}
+
 /* collectd has just changed to BaseDir, but another plugin may leave it later. */
 static int anchor_to_base_dir(char **path) {
   if (!**path || **path == '/')
@@ -135,14 +149,29 @@ static int anchor_to_base_dir(char **path) {
   return 0;
 }
 
+/* Once a large block has been freed, glibc takes later ones from its arenas, and each thread's
+ * arena then stays as large as it has ever been. Fixed thresholds turn that off. */
+static void return_large_tables_to_kernel(void) {
+  mallopt(M_MMAP_THRESHOLD, 256 * KIB);
+  mallopt(M_TRIM_THRESHOLD, MIB);
+}
+
 static int start(void) {
+  return_large_tables_to_kernel();
   int error = config_failure ? config_failure : need_options();
+  options.hostname = hostname_g;
+  if (options.debug)
+    log_enable_debug();
   if (error == 0)
     error = anchor_to_base_dir(&options.snapshots.directory);
   if (error == 0 && !series)
     error = series_create(&options, &series);
   if (error == 0)
     error = monitor_create(&options, &monitor);
+  /* Reads bring a snapshot each minute, unless they are rarer than that. */
+  if (error == 0 && plugin_get_interval() > SNAPSHOT_PERIOD)
+    plugin_register_complex_read(NULL, PLUGIN_NAME "-snapshot", write_snapshot, SNAPSHOT_PERIOD,
+                                 NULL);
   return error;
 }
 

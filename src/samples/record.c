@@ -23,20 +23,19 @@ static void skip_words(struct cursor *cursor, uint64_t count) {
   cursor_take(cursor, count, sizeof(uint64_t));
 }
 
-static void skip_counter_values(struct cursor *cursor, uint64_t format) {
-  uint64_t members = format & PERF_FORMAT_GROUP ? cursor_u64(cursor) : 1;
-  skip_words(cursor, count_bits(format &
-                                (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)));
-  cursor_take(cursor, members,
+static void decode_counter_values(struct cursor *cursor, uint64_t format, struct sample *sample) {
+  sample->value_count = format & PERF_FORMAT_GROUP ? cursor_u64(cursor) : 1;
+  sample->values = cursor_take(cursor, count_bits(format & READ_FORMAT_TIMES), sizeof(uint64_t));
+  cursor_take(cursor, sample->value_count,
               sizeof(uint64_t) * (1 + count_bits(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST))));
 }
 
-static void skip_branches(struct cursor *cursor, uint64_t branch_type) {
-  uint64_t count = cursor_u64(cursor);
+static void decode_branches(struct cursor *cursor, uint64_t branch_type, struct sample *sample) {
+  sample->branch_count = cursor_u64(cursor);
   optional_u64(cursor, branch_type & PERF_SAMPLE_BRANCH_HW_INDEX);
-  cursor_take(cursor, count, sizeof(struct perf_branch_entry));
+  sample->branches = cursor_take(cursor, sample->branch_count, sizeof *sample->branches);
   if (branch_type & SAMPLE_BRANCH_COUNTERS)
-    skip_words(cursor, count);
+    skip_words(cursor, sample->branch_count);
 }
 
 /* The kernel pads these to whole words; anything else would misalign the arrays that follow. */
@@ -88,16 +87,16 @@ static void decode_sample(const struct perf_event_attr *attr, struct cursor *cur
   else
     sample->period = attr->freq ? 1 : attr->sample_period;
   if (fields & PERF_SAMPLE_READ)
-    skip_counter_values(cursor, attr->read_format);
+    decode_counter_values(cursor, attr->read_format, sample);
   sample->chain_length = optional_u64(cursor, fields & PERF_SAMPLE_CALLCHAIN);
   if (sample->chain_length)
     sample->chain = cursor_take(cursor, sample->chain_length, sizeof(uint64_t));
   if (fields & PERF_SAMPLE_RAW)
     take_padded(cursor, cursor_u32(cursor), sizeof(uint32_t));
   if (fields & PERF_SAMPLE_BRANCH_STACK)
-    skip_branches(cursor, attr->branch_sample_type);
+    decode_branches(cursor, attr->branch_sample_type, sample);
   decode_user_state(attr, cursor, sample);
-  sample->weight = optional_u64(cursor, fields & PERF_SAMPLE_WEIGHT_TYPE);
+  sample->latency = optional_u64(cursor, fields & PERF_SAMPLE_WEIGHT_TYPE);
   sample->data_source = optional_u64(cursor, fields & PERF_SAMPLE_DATA_SRC);
   optional_u64(cursor, fields & PERF_SAMPLE_TRANSACTION);
   if (optional_u64(cursor, fields & PERF_SAMPLE_REGS_INTR) != PERF_SAMPLE_REGS_ABI_NONE)
@@ -156,6 +155,12 @@ static void decode_file_identity(bool build_id, struct cursor *cursor, struct fi
   ret->generation = cursor_u64(cursor);
 }
 
+/* The first MMAP2, which RHEL 7.0 has, went straight on to the path. No protection looks like text.
+ */
+static bool has_protection(struct cursor cursor) {
+  return cursor_u32(&cursor) < ' ';
+}
+
 static void decode_mapping(const struct perf_event_attr *attr,
                            const struct perf_event_header *header, struct cursor *cursor,
                            struct mapping_record *ret) {
@@ -168,7 +173,8 @@ static void decode_mapping(const struct perf_event_attr *attr,
   ret->executable = !(header->misc & PERF_RECORD_MISC_MMAP_DATA);
   if (header->type == PERF_RECORD_MMAP2) {
     decode_file_identity(holds_build_id(attr, header->misc, cursor), cursor, &ret->file);
-    skip_words(cursor, 1); /* protection and flags */
+    if (has_protection(*cursor))
+      skip_words(cursor, 1); /* and the flags */
   }
   ret->path = cursor_string(cursor);
 }

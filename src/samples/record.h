@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #define BUILD_ID_MAX 20
+#define READ_FORMAT_TIMES (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 
 struct sample {
   uint64_t fields; /* the PERF_SAMPLE_* bits that were present; the rest read as zero */
@@ -16,9 +17,14 @@ struct sample {
   uint64_t ip;
   uint64_t period; /* the attribute's when the record has none */
   uint64_t cgroup_id;
-  uint64_t weight, data_source;
+  uint64_t latency; /* PERF_SAMPLE_WEIGHT, or the packed fields of PERF_SAMPLE_WEIGHT_STRUCT */
+  uint64_t data_source;
   const uint64_t *chain; /* innermost first, with PERF_CONTEXT_* markers */
   size_t chain_length;
+  const uint64_t *values; /* laid out by read_format, less a group's count of members */
+  size_t value_count;
+  const struct perf_branch_entry *branches; /* newest first */
+  size_t branch_count;
   uint64_t registers_abi; /* PERF_SAMPLE_REGS_ABI_* */
   uint64_t registers_mask;
   const uint64_t *registers; /* user mode, one per bit of the mask; NULL when there are none */

@@ -9,11 +9,6 @@ static size_t size_for(size_t capacity) {
   return sizeof(struct address_space) + capacity * sizeof(struct mapping);
 }
 
-static void hold_binary(const struct mapping *mapping) {
-  if (mapping->binary)
-    mapping->binary->references++;
-}
-
 struct address_space *address_space_share(struct address_space *space) {
   if (space)
     space->references++;
@@ -24,7 +19,7 @@ void address_space_release(struct address_spaces *spaces, struct address_space *
   if (!space || --space->references)
     return;
   for (size_t i = 0; i < space->count; i++)
-    binaries_release(spaces->binaries, space->mappings[i].binary);
+    mapped_file_release(spaces->files, space->mappings[i].file);
   spaces->bytes -= size_for(space->capacity);
   free(space);
 }
@@ -44,7 +39,7 @@ static int prepare_change(struct address_spaces *spaces, struct address_space **
   *copy = (struct address_space){.references = 1, .count = count, .capacity = capacity};
   for (size_t i = 0; i < count; i++) {
     copy->mappings[i] = old->mappings[i];
-    hold_binary(&copy->mappings[i]);
+    mapped_file_hold(spaces->files, copy->mappings[i].file);
   }
   spaces->bytes += size_for(capacity);
   address_space_release(spaces, old);
@@ -86,18 +81,23 @@ int address_space_map(struct address_spaces *spaces, struct address_space **spac
     tail->start = mapping->end;
   }
   for (size_t i = 0; i < piece_count; i++)
-    hold_binary(&pieces[i]);
+    mapped_file_hold(spaces->files, pieces[i].file);
   for (size_t i = first; i < last; i++)
-    binaries_release(spaces->binaries, all[i].binary);
+    mapped_file_release(spaces->files, all[i].file);
   memmove(all + first + piece_count, all + last, (count - last) * sizeof *all);
   memcpy(all + first, pieces, piece_count * sizeof *all);
   (*space)->count = count - (last - first) + piece_count;
   return 0;
 }
 
-const struct mapping *address_space_find(const struct address_space *space, uint64_t address) {
+const struct mapping *address_space_next(const struct address_space *space, uint64_t address) {
   if (!space)
     return NULL;
   size_t at = first_ending_after(space, address);
-  return at < space->count && space->mappings[at].start <= address ? &space->mappings[at] : NULL;
+  return at < space->count ? &space->mappings[at] : NULL;
+}
+
+const struct mapping *address_space_find(const struct address_space *space, uint64_t address) {
+  const struct mapping *next = address_space_next(space, address);
+  return next && next->start <= address ? next : NULL;
 }

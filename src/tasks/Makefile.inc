@@ -1,12 +1,14 @@
 libcore_la_SOURCES += \
+	src/tasks/acceptor.c \
+	src/tasks/acceptor.h \
 	src/tasks/batch.c \
 	src/tasks/batch.h \
 	src/tasks/client.c \
 	src/tasks/client.h \
+	src/tasks/client_table.c \
+	src/tasks/client_table.h \
 	src/tasks/connection.c \
 	src/tasks/connection.h \
-	src/tasks/gate.c \
-	src/tasks/gate.h \
 	src/tasks/listener.c \
 	src/tasks/listener.h \
 	src/tasks/names.c \
@@ -14,8 +16,6 @@ libcore_la_SOURCES += \
 	src/tasks/peer.c \
 	src/tasks/peer.h \
 	src/tasks/region.h \
-	src/tasks/roster.c \
-	src/tasks/roster.h \
 	src/tasks/tasks.c \
 	src/tasks/tasks.h \
 	src/tasks/user.c \
@@ -37,8 +37,6 @@ libcpustall_itt_la_LIBADD = -ldl
 libcpustall_itt_la_SOURCES = \
 	src/tasks/collector/abi.h \
 	src/tasks/collector/binding.c \
-	src/tasks/collector/guest.c \
-	src/tasks/collector/guest.h \
 	src/tasks/collector/handles.c \
 	src/tasks/collector/handles.h \
 	src/tasks/collector/history.c \
@@ -54,7 +52,9 @@ libcpustall_itt_la_SOURCES = \
 	src/tasks/collector/spans.c \
 	src/tasks/collector/spans.h \
 	src/tasks/collector/store.c \
-	src/tasks/collector/store.h
+	src/tasks/collector/store.h \
+	src/tasks/collector/support.c \
+	src/tasks/collector/support.h
 
 # By a rename, because a program that finds no file there goes on to use handles that it has freed.
 INSTALL_DATA_HOOKS += install-collector

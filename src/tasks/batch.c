@@ -14,7 +14,8 @@ static bool add_cell(struct batch *batch, unsigned index, uint64_t cell, uint64_
   batch->counts[index] = count;
   batch->count += count;
   batch->sum_ns += count * shortest_ns + offsets;
-  batch->slow_count += mean_ns > slow_ns ? count : 0;
+  if (mean_ns > slow_ns)
+    batch->slow_count += count;
   /* A task that was ending as the cells were taken may have its maximum in another interval. */
   batch->max_ns = max_ns >= mean_ns && max_ns <= shortest_ns + widest_offset ? max_ns : mean_ns;
   return true;

@@ -61,7 +61,7 @@ static int start_listening(struct listener *listener) {
 }
 
 static void explain(const char *path, int error, struct diagnosis *ret) {
-  diagnosis_set(ret, SIGNAL_BROKEN, "cannot listen on \"%s\": %s", path, strerror(-error));
+  diagnosis_set(ret, FEATURE_BROKEN, "cannot listen on \"%s\": %s", path, strerror(-error));
   if (error == -EADDRINUSE)
     diagnosis_set_remedy(ret, "another process listens there; stop it, or set another Socket");
   else if (error == -EEXIST)
@@ -80,7 +80,7 @@ int listener_open(struct listener *listener, const char *path, struct diagnosis 
     explain(path, error, ret_diagnosis);
     return error;
   }
-  diagnosis_set(ret_diagnosis, SIGNAL_WORKING, "listening on %s for ITT programs", path);
+  diagnosis_set(ret_diagnosis, FEATURE_WORKING, "listening on %s for ITT programs", path);
   return 0;
 }
 

@@ -19,8 +19,8 @@ uint16_t task_names_add(struct task_names *names, const char *text, uid_t user, 
     } else if (name->hash == hash && strcmp(name->text, text) == 0) {
       name->used_ns = now_ns;
       return id;
-    } else {
-      owned += name->owner == user;
+    } else if (name->owner == user) {
+      owned++;
     }
   }
   if (free_id == TASK_NAME_OTHER || owned >= TASK_NAMES_PER_USER)

@@ -12,17 +12,16 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#define ANCESTORS_MAX 64
+#define GENERATIONS_MAX 64
 #define STATUS_MAX_SIZE MIB /* it lists up to 65,536 groups */
 
-/* From linux/pidfd.h, asm-generic/socket.h and linux/exportfs.h, newer than our oldest headers. */
+/* From linux/pidfd.h and asm-generic/socket.h, newer than our oldest headers. */
 #ifndef SO_PEERPIDFD
 #define SO_PEERPIDFD 77
 #endif
 #define PIDFD_GET_START _IOWR(0xff, 11, struct pidfd_start)
 #define PIDFD_WANT_CGROUP (1U << 2)
 #define PIDFD_WANT_EXIT (1U << 3)
-#define KERNFS_HANDLE_TYPE 0xfe
 
 /* The first version of struct pidfd_info. */
 struct pidfd_start {
@@ -71,15 +70,6 @@ int64_t peer_read_clock_offset_ns(pid_t pid) {
   return (int64_t)((uint64_t)seconds * NS_PER_S + (uint64_t)nanoseconds);
 }
 
-static bool read_path(int fd, char ret[PATH_MAX]) {
-  char link[32];
-  snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-  ssize_t length = readlink(link, ret, PATH_MAX - 1);
-  if (length > 0)
-    ret[length] = '\0';
-  return length > 0;
-}
-
 /* Another user's process has the pid if ours ended while its connection waited. Root may just have
  * given up its privileges. */
 static bool could_have_connected(const struct status *status, uid_t uid) {
@@ -93,18 +83,7 @@ static void find_last_cgroup(struct peer *peer, int socket) {
   if (getsockopt(socket, SOL_SOCKET, SO_PEERPIDFD, &process, &(socklen_t){sizeof process}) < 0 ||
       ioctl(process, PIDFD_GET_START, &info) < 0 || !(info.mask & PIDFD_WANT_CGROUP))
     return;
-  /* A cgroup's id is its file handle, and the name of an open directory is its path. */
-  CLEANUP_CLOSE int mount = cgroup_open("", NULL);
-  alignas(struct file_handle) char bytes[sizeof(struct file_handle) + sizeof info.cgroup_id];
-  struct file_handle *handle = (struct file_handle *)bytes;
-  handle->handle_bytes = sizeof info.cgroup_id;
-  handle->handle_type = KERNFS_HANDLE_TYPE;
-  memcpy(handle->f_handle, &info.cgroup_id, sizeof info.cgroup_id);
-  CLEANUP_CLOSE int cgroup = mount < 0 ? -1 : open_by_handle_at(mount, handle, O_PATH | O_CLOEXEC);
-  char root[PATH_MAX], path[PATH_MAX];
-  if (cgroup >= 0 && read_path(mount, root) && read_path(cgroup, path) &&
-      cgroup_contains(root, path))
-    peer->cgroup = strdup(path + strlen(root) + (path[strlen(root)] == '/'));
+  cgroup_path_of_id(info.cgroup_id, &peer->cgroup);
 }
 
 void peer_init(struct peer *peer, int socket, const struct ucred *credentials) {
@@ -150,7 +129,7 @@ bool peer_refresh(struct peer *peer) {
 
 static bool descends_from(const struct peer *peer, pid_t ancestor) {
   struct status status = {.parent = peer->parent};
-  for (int i = 0; i < ANCESTORS_MAX && status.parent > 0; i++) {
+  for (int i = 0; i < GENERATIONS_MAX && status.parent > 0; i++) {
     if (status.parent == ancestor)
       return true;
     if (!read_status(status.parent, status.parent, &status))

@@ -1,6 +1,9 @@
-/* The daemon's side of ITT task latency: accepts instrumented processes and reads the memory that
- * they share, trusting none of it. One thread at a time uses it, and no stranger can make a call
- * wait. */
+/* The daemon's side of ITT task latency.
+ *
+ * An instrumented process connects to our socket once, and hands over shared memory (region.h).
+ * From then on it writes there without a system call. Once an interval we take its histograms.
+ * For each sample we look in its thread's recent history, to learn which task was open. Nothing
+ * in that memory is trusted. One thread at a time uses it, and no stranger can make a call wait. */
 #pragma once
 
 #include "base/problem.h"

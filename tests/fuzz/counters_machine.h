@@ -42,31 +42,36 @@ static inline bool deserves_explanations(const uint8_t *bytes, size_t size) {
 
 /* Plans the options and works out one interval, whose shares must stay within bounds. */
 static inline void count_once(struct catalog *catalog, const struct counter_options *options,
-                              bool explain) {
-  struct troubles troubles = {0};
+                              bool explain, size_t variant) {
+  struct ignored_settings ignored = {0};
   struct plan_request request = {
-      .catalog = catalog, .options = options, .troubles = explain ? &troubles : NULL};
+      .catalog = catalog, .options = options, .ignored = explain ? &ignored : NULL};
+  /* The fuzzer's input chooses one. */
+  request.fallback = (enum plan_fallback)(variant % (FALLBACK_SPLIT_LEVEL_1 + 1));
   struct plan plan;
-  struct tally tally;
-  struct sheet sheet = {0};
-  if (plan_init(&plan, &request) < 0 || tally_init(&tally, &plan) < 0)
+  struct scope_counts counts;
+  struct value_buffer buffer = {0};
+  if (plan_init(&plan, &request) < 0 || scope_counts_init(&counts, &plan) < 0)
     abort();
-  CLEANUP_FREE struct site *site =
+  CLEANUP_FREE struct site_counts *site =
       calloc(1, sizeof *site + plan.group_count * sizeof *site->groups);
   for (size_t i = 0; i < plan.group_count; i++) {
-    site->groups[i] = (struct site_group){.state = SITE_READ, .change = {1e9, 1e9, false, {1e9}}};
+    site->groups[i] = (struct site_group){
+        .state = GROUP_READ,
+        .delta = reading_subtract(&(struct reading){1, 1e9, 1e9, {1e9}}, &(struct reading){0})};
     for (size_t j = 1; j < plan.groups[i].count; j++)
-      site->groups[i].change.counts[j] = 1e8;
+      site->groups[i].delta.counts[j] = 1e8;
   }
-  tally_begin(&tally, 1e9);
-  tally_add(&tally, site);
-  tally_finish(&tally, true, 0);
-  values_add(&sheet, &(struct scope){0}, &tally,
-             doubt_judge(&tally, &(struct doubt){0}, (struct doubt){0}), 2e9);
-  for (const struct counter_value *at = sheet.values; at && at < sheet.values + sheet.count; at++)
+  scope_counts_begin(&counts, 1e9);
+  scope_counts_add(&counts, site);
+  scope_counts_finish(&counts, true, 0);
+  values_add(&buffer, &(struct scope){0}, &counts,
+             sanity_check(&counts, &(struct sanity){0}, (struct sanity){0}), 2e9);
+  for (const struct counter_value *at = buffer.values; at && at < buffer.values + buffer.count;
+       at++)
     if (at->family <= COUNTER_FRONTEND && !(at->value >= 0 && at->value <= 100.001))
       abort();
-  sheet_deinit(&sheet);
-  tally_deinit(&tally);
+  value_buffer_deinit(&buffer);
+  scope_counts_deinit(&counts);
   plan_deinit(&plan);
 }

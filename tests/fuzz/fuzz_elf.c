@@ -1,85 +1,94 @@
-/* The input is a file that a process maps. It is sampled on a stack full of its own addresses,
- * which takes it through libelf, libdw and libunwind. Samples are what an execution costs, so there
- * are few, and two bytes of padding in the ELF header say where they begin. */
-#include "stacks/architecture.h"
-#include "stacks/stacks.h"
+/* The input is a file that a process maps. The symbolizer's code opens it, compiles a page of its
+ * rows and names some addresses, and each answer must pass the checks of the other side. Two bytes
+ * of padding in the ELF header say where those addresses begin. */
+#include "base/util.h"
+#include "dso/replies.h"
+#include "symbolizer/cfi_expression.h"
+#include "symbolizer/requests.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
+#include <sys/mman.h>
 
-#define NO_SUCH_PID 0x7ffffff0
-#define MAPPED_AT 0x400000
-#define STACK_AT 0x7000000
-#define SAMPLED_BYTES 352
-#define SAMPLE_SPACING 29
+#define ADDRESS_COUNT 12
+#define ADDRESS_SPACING 29
 
+int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static char path[] = "/tmp/cpustall-fuzz-XXXXXX";
-
-static void remove_file(void) {
-  unlink(path);
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+  (void)argc, (void)argv;
+  return cfi_expression_init();
 }
 
-static struct file_identity write_file(const uint8_t *data, size_t size) {
-  static int fd = -1;
-  if (fd < 0 && (fd = mkstemp(path)) >= 0)
-    atexit(remove_file);
-  struct stat status;
-  if (pwrite(fd, data, size, 0) < 0 || ftruncate(fd, (off_t)size) < 0 || fstat(fd, &status) < 0)
+static void require(bool condition) {
+  if (!condition)
     abort();
-  return (struct file_identity){
-      .major = major(status.st_dev), .minor = minor(status.st_dev), .inode = status.st_ino};
 }
 
-static void sample_at(struct stacks *stacks, uint64_t code, uint64_t offset,
-                      struct profile *profile) {
-  uint64_t registers[64], stack[16];
-  for (size_t i = 0; i < ARRAY_LENGTH(stack); i++)
-    stack[i] = i % 3 ? code + (offset + i * 37) % SAMPLED_BYTES : STACK_AT + 8 * (i + 3);
-  struct sample sample = {.fields = PERF_SAMPLE_STACK_USER,
-                          .misc = PERF_RECORD_MISC_USER,
-                          .pid = NO_SUCH_PID,
-                          .ip = code + offset,
-                          .registers_abi = PERF_SAMPLE_REGS_ABI_64,
-                          .registers_mask = stacks_register_mask(),
-                          .registers = registers,
-                          .stack = (const uint8_t *)stack,
-                          .stack_size = sizeof stack};
-  /* Reading back their own numbers shows where each register goes. */
-  struct registers places;
-  for (size_t i = 0; i < ARRAY_LENGTH(registers); i++)
-    registers[i] = i;
-  architecture_read_registers(&sample, &places);
-  for (size_t i = 0; i < ARRAY_LENGTH(registers); i++)
-    registers[i] = STACK_AT + 24;
-  registers[places.values[REGISTER_SP]] = STACK_AT;
-  registers[places.values[REGISTER_PC]] = sample.ip;
-  stacks_add(stacks, &sample, &(struct sample_tally){.event = "cpu", .weight = 1}, profile);
+static bool open_file(struct file_cache *cache, const uint8_t *data, size_t size) {
+  static const char wanted[] = "mangled\0absent";
+  int fd = memfd_create("elf", 0);
+  require(write(fd, data, size) >= 0);
+  struct request request = {
+      .kind = REQUEST_OPEN, .size = sizeof wanted, .file = 1, .argument = FORMAT_ELF};
+  struct answer answer = {0};
+  struct file_description description;
+  bool opened = request_answer(cache, &request, wanted, fd, &answer) == 0;
+  require(!opened || reply_read_description(answer.bytes, answer.size, &description) == 0);
+  answer_deinit(&answer);
+  return opened;
+}
+
+static void ask_for_rows(struct file_cache *cache) {
+  struct answer answer = {0};
+  struct rows rows;
+  if (request_answer(cache, &(struct request){.kind = REQUEST_ROWS, .file = 1}, NULL, -1,
+                     &answer) == 0)
+    require(reply_read_rows(answer.bytes, answer.size, &rows) == 0);
+  answer_deinit(&answer);
+}
+
+static void ask_for_names(struct file_cache *cache, uint64_t first) {
+  uint64_t addresses[ADDRESS_COUNT];
+  for (size_t i = 0; i < ADDRESS_COUNT; i++)
+    addresses[i] = first + i * ADDRESS_SPACING;
+  struct request request = {.kind = REQUEST_NAMES, .size = sizeof addresses, .file = 1};
+  struct answer answer = {0};
+  bool answered = request_answer(cache, &request, addresses, -1, &answer) == 0;
+  struct cursor reply = cursor_over(answer.bytes, answer.size);
+  struct named_address named;
+  for (size_t i = 0; answered && i < ADDRESS_COUNT; i++)
+    require(reply_read_name(&reply, &named) == 0);
+  answer_deinit(&answer);
+}
+
+static void ask_for_bolt(struct file_cache *cache, uint64_t first) {
+  uint64_t addresses[ADDRESS_COUNT];
+  for (size_t i = 0; i < ADDRESS_COUNT; i++)
+    addresses[i] = first + i * ADDRESS_SPACING;
+  struct request request = {.kind = REQUEST_DESCRIBE_FOR_BOLT, .file = 1};
+  struct answer answer = {0};
+  struct bolt_description description;
+  if (request_answer(cache, &request, NULL, -1, &answer) == 0)
+    require(reply_read_bolt_description(answer.bytes, answer.size, &description) == 0);
+  answer_deinit(&answer);
+  answer = (struct answer){0};
+  request = (struct request){.kind = REQUEST_BOLT_NAMES, .size = sizeof addresses, .file = 1};
+  bool answered = request_answer(cache, &request, addresses, -1, &answer) == 0;
+  struct cursor reply = cursor_over(answer.bytes, answer.size);
+  struct bolt_name name;
+  for (size_t i = 0; answered && i < ADDRESS_COUNT; i++)
+    require(reply_read_bolt_name(&reply, addresses[i], &name) == 0);
+  answer_deinit(&answer);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  struct stacks *stacks;
-  struct profile profile;
-  if (stacks_create(&(struct stacks_options){.max_bytes = 4 * MIB, .own_processes = true},
-                    &stacks) < 0 ||
-      profile_init(&profile, MIB) < 0)
-    abort();
-  stacks_note(stacks, &(struct record){.kind = RECORD_COMM,
-                                       .comm = {NO_SUCH_PID, NO_SUCH_PID, true, "fuzz"}});
-  stacks_note(stacks, &(struct record){.kind = RECORD_MAPPING,
-                                       .mapping = {.pid = NO_SUCH_PID,
-                                                   .executable = true,
-                                                   .start = MAPPED_AT,
-                                                   .length = MIB,
-                                                   .file = write_file(data, size),
-                                                   .path = path}});
-  uint64_t code = MAPPED_AT + (size < EI_NIDENT ? 0 : data[EI_PAD] | data[EI_PAD + 1] << 8);
-  for (uint64_t offset = 0; offset < SAMPLED_BYTES; offset += SAMPLE_SPACING)
-    sample_at(stacks, code, offset, &profile);
-  stacks_destroy(stacks);
-  profile_deinit(&profile);
+  struct file_cache cache;
+  file_cache_init(&cache, 4 * MIB);
+  if (size >= EI_NIDENT && open_file(&cache, data, size)) {
+    ask_for_rows(&cache);
+    ask_for_names(&cache, data[EI_PAD] | data[EI_PAD + 1] << 8);
+    ask_for_bolt(&cache, data[EI_PAD] | data[EI_PAD + 1] << 8);
+  }
+  file_cache_deinit(&cache);
   return 0;
 }

@@ -15,6 +15,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   if (!catalog)
     catalog = create_catalog(&options);
   if (options.group_count || options.metric_count)
-    count_once(catalog, &options, deserves_explanations(bytes, size));
+    count_once(catalog, &options, deserves_explanations(bytes, size), size);
   return 0;
 }

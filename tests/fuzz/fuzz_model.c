@@ -29,14 +29,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size) {
   if (!is_model(bytes, size))
     return 0;
   char *path = as_file(bytes, size);
-  struct counter_options options = {.frontend_causes = true, .models = {&path, 1, 1}};
+  struct counter_options options = {.level = 3, .models = {&path, 1, 1}};
   struct catalog *catalog = create_catalog(&options);
   struct sampling_event event;
   struct diagnosis why;
   /* What passed the check must load. */
-  if (catalog_troubles(catalog)->any)
+  if (catalog_ignored_files(catalog)->any)
     abort();
-  count_once(catalog, &options, deserves_explanations(bytes, size));
+  count_once(catalog, &options, deserves_explanations(bytes, size), size);
   catalog_sampling_event(catalog, "memloads", 0, &event, &why);
   catalog_destroy(catalog);
   return 0;

@@ -22,7 +22,7 @@ static void analyse(const struct record *record) {
     analysis_add(analysis, &(struct stream){"cpu", PROFILE_NANOSECONDS, 1, false}, record);
   }
   analysis_destroy(analysis);
-  stacks_destroy(stacks);
+  stacks_destroy(stacks, 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

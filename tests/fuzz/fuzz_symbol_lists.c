@@ -1,7 +1,7 @@
-/* The input is read as a JIT's perf map and as the kernel's symbols, and each name is demangled. */
+/* The input is read as the kernel's symbols, and each name is demangled. */
 #include "base/util.h"
-#include "stacks/demangle.h"
-#include "stacks/listed_symbols.h"
+#include "symbolizer/demangle.h"
+#include "symbolizer/kernel_symbols.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -25,11 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (write(fd, data, size) < 0)
     abort();
   struct symbols symbols = {.max_bytes = 4 * KIB};
-  jit_symbols_load(fd, size, &symbols);
-  check(&symbols);
-  char path[64];
-  snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-  kernel_symbols_load(path, &symbols, &(struct kernel_text){0});
+  kernel_symbols_load(fd, &symbols, &(struct kernel_text){0});
   check(&symbols);
   return 0;
 }

@@ -1,4 +1,7 @@
+import shutil
+
 from harness import snapshots
+from harness.paths import SOURCE
 
 
 def write_seeds(directory):
@@ -9,3 +12,4 @@ def write_seeds(directory):
     for name, snapshot in seeds.items():
         (directory / f"{name}.json").write_bytes(snapshot.text())
     shared.save(directory / "compressed")
+    shutil.copy(SOURCE / "tests/system/released/version-2.json.zst", directory)

@@ -1,4 +1,4 @@
-"""Perf maps as node and Java write them, the kernel's list, and mangled names of each scheme."""
+"""The kernel's list, and mangled names of each scheme."""
 
 MANGLED = [
     "_ZN4shop4CartIiE5totalEi",
@@ -11,11 +11,8 @@ MANGLED = [
 
 
 def write_seeds(directory):
-    (directory / "node").write_text("18c4000 300 Builtin:Abort\n3f00a0 5c JS:~run /a b.js:1:9\n"
-                                    "3f0080 40 JS:*run /a b.js:1:9\n")
-    (directory / "java").write_text("0x00007f10 0x00000148 long Hot.mix(long)\r\n")
     (directory / "kernel").write_text(
         "ffffffff81000000 T _text\nffffffff81000000 T _stext\nffffffff81000010 t __pfx_f\n"
         "ffffffff81000020 t f\nffffffff81002000 T _etext\nffffffffc0000000 t g\t[ext4]\n")
     for number, name in enumerate(MANGLED):
-        (directory / f"mangled{number}").write_text(f"1000 10 {name}\n")
+        (directory / f"mangled{number}").write_text(f"1000 T {name}\n")

@@ -5,8 +5,8 @@
  */
 #include "base/util.h"
 #include "samples/order.h"
-#include "stacks/architecture.h"
 #include "stacks/stacks.h"
+#include "unwind/architecture.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -166,8 +166,9 @@ static void compare(void) {
   }
   char label[32]; /* makes each sample a stack of its own */
   snprintf(label, sizeof label, "%lu", samples++);
-  stacks_add(stacks, sample, &(struct sample_tally){.event = "cpu", .weight = 1, .task = label},
+  stacks_add(stacks, sample, &(struct sample_labels){.event = "cpu", .weight = 1, .task = label},
              &profile);
+  stacks_flush(stacks, &profile, 0);
   struct profile_stack stack = profile_stack_at(&profile, (uint32_t)profile.stacks.count - 1);
   uint64_t addresses[PROFILE_DEPTH_MAX];
   size_t depth = unwind_plainly(addresses);
@@ -245,7 +246,8 @@ int main(int argc, char **argv) {
                                                    .access_reg = access_register},
                                 0);
   bool ready = count && space &&
-               stacks_create(&(struct stacks_options){.max_bytes = 96 * MIB}, &stacks) == 0;
+               stacks_create(&(struct stacks_options){.max_bytes = 96 * MIB, .own_processes = true},
+                             &stacks) == 0;
   kill(child, ready ? SIGCONT : SIGKILL);
   if (!ready)
     err(1, "cannot sample");
@@ -263,7 +265,7 @@ int main(int argc, char **argv) {
   waitpid(child, NULL, 0);
   printf("{\"samples\": %lu, \"same\": %lu, \"complete\": %lu, \"frames\": %lu}\n", samples, same,
          complete, frames);
-  stacks_destroy(stacks);
+  stacks_destroy(stacks, 0);
   profile_deinit(&profile);
   return 0;
 }

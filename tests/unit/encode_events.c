@@ -10,7 +10,7 @@ static void print_encoding(struct catalog *catalog, const char *name, int cpu) {
   struct sampling_event event;
   struct diagnosis why;
   if (catalog_sampling_event(catalog, name, cpu, &event, &why) < 0) {
-    printf("%s %s\n", why.state == SIGNAL_UNSUPPORTED ? "unsupported" : "broken", why.reason);
+    printf("%s %s\n", why.state == FEATURE_UNSUPPORTED ? "unsupported" : "broken", why.reason);
     return;
   }
   printf("ok type=%" PRIu32 " config=%#" PRIx64 " config1=%#" PRIx64 " user=%d kernel=%d "
@@ -33,7 +33,7 @@ int main(int argc, char **argv) {
   }
   if (catalog_create(&options, &catalog) < 0)
     return 1;
-  printf("%s\n%s\n", catalog_describe(catalog), catalog_troubles(catalog)->first.reason);
+  printf("%s\n%s\n", catalog_describe(catalog), catalog_ignored_files(catalog)->first.reason);
   for (char name[512]; fgets(name, sizeof name, stdin);) {
     name[strcspn(name, "\n")] = '\0';
     print_encoding(catalog, name, cpu);

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
-#include "output/recording.h"
+#include "recording/recording.h"
 
 #include <ftw.h>
 #include <stdio.h>

@@ -29,6 +29,7 @@ static inline void fixture_init(struct fixture *fixture) {
                                          .read_ms = NAN,
                                          .frequency = NAN,
                                          .complete_stacks_percent = NAN,
+                                         .named_frames_percent = NAN,
                                          .profile_hours = NAN,
                                          .file_wait_seconds = NAN}};
   fixture->cgroups.items = fixture->cgroup_items;
@@ -55,10 +56,23 @@ static inline void assert_safe_name(const char *name) {
                    strlen(name));
 }
 
+/* A cgroup's path has a few more bytes, which the tests of the writers send to every store. */
+static inline void assert_safe_path(const char *name) {
+  char reduced[2 * SERIES_NAME_SIZE];
+  snprintf(reduced, sizeof reduced, "%s", name);
+  for (char *at = reduced; *at; at++)
+    if (strchr(".,:@%", *at) || (at[0] == '\\' && at[1] == 'x'))
+      *at = '_';
+  assert_safe_name(reduced);
+}
+
 static inline void keep_value(const struct series_value *value, void *context) {
   struct fixture *fixture = context;
   assert_safe_name(value->plugin_instance);
-  assert_safe_name(value->type_instance);
+  if (strcmp(value->plugin, "cpustall_cgroup") == 0)
+    assert_safe_path(value->type_instance);
+  else
+    assert_safe_name(value->type_instance);
   double number = value->is_derive ? (double)value->derive : value->gauge;
   assert_true(isfinite(number) && number >= 0);
   char key[4 * SERIES_NAME_SIZE];
@@ -75,10 +89,10 @@ static inline void end_interval(struct fixture *fixture) {
   if (!fixture->series)
     assert_int_equal(series_create(&fixture->options, &fixture->series), 0);
   intern_deinit(&fixture->sent);
-  struct interval interval = {{fixture->counters, fixture->counter_count},
-                              fixture->recording,
-                              &fixture->cgroups,
-                              fixture->health};
+  struct interval interval = {.counters = {fixture->counters, fixture->counter_count},
+                              .recording = fixture->recording,
+                              .cgroups = &fixture->cgroups,
+                              .health = fixture->health};
   series_send(fixture->series, &interval, fixture->now_ns, keep_value, fixture);
   fixture->now_ns += 10 * NS_PER_S;
   fixture->counter_count = 0;

@@ -54,7 +54,7 @@ static void assert_every_key_was_read(const char *text) {
               o.memloads.slow_cycles == 8);
   assert_true(o.stacks.events.count == 2 && strcmp(o.stacks.events.items[1], "page-faults") == 0);
   assert_true(o.stacks.frequency == 9 && o.stacks.stack_size == 4096 && o.stacks.top == 10 &&
-              o.stacks.max_new_names_per_day == 11);
+              o.stacks.max_new_names_per_day == 11 && !o.stacks.runtimes);
   assert_true(o.tasks.enable && o.tasks.slow_ms == 1.5 && strcmp(o.tasks.socket, "/s") == 0);
 }
 
@@ -68,7 +68,7 @@ UNIT_TEST(every_key_is_read) {
       "<MemLoads>\nEnable false\nThreshold 6\nPeriod 7\nSlowCycles 8\n</MemLoads>\n"
       "<Probe>\nEnable false\n</Probe>\n"
       "<Stacks>\nEnable false\nEvent \"cpu\"\nEvent \"page-faults\"\nFrequency 9\nStackSize 4096\n"
-      "Top 10\nMaxNewNamesPerDay 11\n</Stacks>\n"
+      "Runtimes false\nTop 10\nMaxNewNamesPerDay 11\n</Stacks>\n"
       "<Tasks>\nSocket \"/s\"\nSlowMs 1.5\n</Tasks>\n");
 }
 
@@ -86,7 +86,15 @@ UNIT_TEST(an_untidy_file_means_the_same) {
       "<memloads>\r\nslowcycles 8\r\nperiod \"7\"\r\nthreshold 6\r\nenable "
       "\"off\"\r\n</memloads>\r\n"
       "<Stacks>\r\nmaxnewnamesperday 1.1e+1\r\nstacksize 0x1000\r\nfrequency 9\r\nenable false\r\n"
-      "</Stacks>\r\n<Tasks>\r\nsocket \"/s\"\r\n</Tasks>\r\n");
+      "runtimes off\r\n</Stacks>\r\n<Tasks>\r\nsocket \"/s\"\r\n</Tasks>\r\n");
+}
+
+UNIT_TEST(our_own_events_are_known_in_any_case) {
+  CLEANUP_OPTIONS struct options options =
+      options_from("<Stacks>\nEvent \"Wait\" \"Bottleneck\"\n</Stacks>\n");
+  assert_int_equal(options.stacks.events.count, 2);
+  assert_string_equal(options.stacks.events.items[0], "wait");
+  assert_string_equal(options.stacks.events.items[1], "bottleneck");
 }
 
 UNIT_TEST(an_explicit_enable_outranks_a_tasks_block_in_either_order) {
@@ -123,7 +131,7 @@ UNIT_TEST(a_mistake_gives_key_value_and_what_is_accepted) {
       {"<Cpus \"1\">\nA 1\n</Cpus>\n", "not a block"},
       {"Colour \"red\"\n",
        "Colour \"red\" in <Plugin cpustall>: unknown key; expected one of Target,"},
-      {"Colour 1\n", "<Stacks>, <Tasks>"},
+      {"Colour 1\n", "<Stacks>, <Waits>, <Tasks>"},
       {"Event \"cpu\"\n", "it belongs inside <Counters>, <Stacks>"},
       {"HardwareEvents \"L2_RQSTS.MISS\"\n", "intel_pmu's key; here it is Event"},
   };
@@ -172,6 +180,7 @@ UNIT_TEST(bad_syntax_is_explained) {
 }
 
 UNIT_MAIN(cmocka_unit_test(every_key_is_read), cmocka_unit_test(an_untidy_file_means_the_same),
+          cmocka_unit_test(our_own_events_are_known_in_any_case),
           cmocka_unit_test(an_explicit_enable_outranks_a_tasks_block_in_either_order),
           cmocka_unit_test(a_mistake_gives_key_value_and_what_is_accepted),
           cmocka_unit_test(lists_and_paths_have_limits), cmocka_unit_test(bad_syntax_is_explained))

@@ -13,9 +13,9 @@
 
 static struct catalog *catalog;
 static struct plan plan;
-static struct tally tally;
-static struct sheet sheet;
-static struct doubt standing;
+static struct scope_counts counts;
+static struct value_buffer buffer;
+static struct sanity last_proven;
 
 static int set_up(__attribute__((unused)) void **state) {
   static const struct counter_options options = {.enable = true};
@@ -31,13 +31,13 @@ static int set_up(__attribute__((unused)) void **state) {
   assert_true(remove(type) == 0 && remove(folder) == 0 && remove(devices) == 0);
   assert_int_equal(
       plan_init(&plan, &(struct plan_request){.catalog = catalog, .options = &options}), 0);
-  return tally_init(&tally, &plan);
+  return scope_counts_init(&counts, &plan);
 }
 
 static int tear_down(__attribute__((unused)) void **state) {
-  standing = (struct doubt){0};
-  sheet_deinit(&sheet);
-  tally_deinit(&tally);
+  last_proven = (struct sanity){0};
+  value_buffer_deinit(&buffer);
+  scope_counts_deinit(&counts);
   plan_deinit(&plan);
   catalog_destroy(catalog);
   return 0;
@@ -70,34 +70,34 @@ static double true_count(const char *event, const struct load *load) {
   return 0;
 }
 
-static struct doubt report(const struct load *loads, size_t count) {
-  CLEANUP_FREE struct site *site =
+static struct sanity report(const struct load *loads, size_t count) {
+  CLEANUP_FREE struct site_counts *site =
       calloc(1, sizeof *site + plan.group_count * sizeof *site->groups);
-  tally_begin(&tally, SECOND_NS);
+  scope_counts_begin(&counts, SECOND_NS);
   for (const struct load *load = loads; load < loads + count; load++) {
     for (size_t i = 0; i < plan.group_count; i++) {
       struct site_group *member = &site->groups[i];
-      member->state = SITE_READ;
-      member->change.enabled_ns = SECOND_NS;
-      member->change.running_ns = SECOND_NS * load->running;
+      member->state = GROUP_READ;
+      struct reading times = {.enabled_ns = SECOND_NS, .running_ns = SECOND_NS * load->running};
+      member->delta = reading_subtract(&times, &(struct reading){0});
       for (size_t j = 0; j < plan.groups[i].count; j++)
-        member->change.counts[j] =
+        member->delta.counts[j] =
             load->running * true_count(plan.nodes[plan.groups[i].counters[j]].name, load);
     }
-    site->busy_ns = load->busy_ns;
-    tally_add(&tally, site);
+    site->busy_share = load->busy_ns / SECOND_NS;
+    scope_counts_add(&counts, site);
   }
-  tally_finish(&tally, true, 0);
-  sheet_begin(&sheet);
-  struct doubt doubt = doubt_judge(&tally, &standing, (struct doubt){0});
-  values_add(&sheet, &(struct scope){0}, &tally, doubt, 0);
-  return doubt;
+  scope_counts_finish(&counts, true, 0);
+  value_buffer_begin(&buffer);
+  struct sanity sanity = sanity_check(&counts, &last_proven, (struct sanity){0});
+  values_add(&buffer, &(struct scope){0}, &counts, sanity, 0);
+  return sanity;
 }
 
 static double value_of(const char *name) {
-  for (size_t i = 0; i < sheet.count; i++)
-    if (strcmp(sheet.values[i].name, name) == 0)
-      return sheet.values[i].value;
+  for (size_t i = 0; i < buffer.count; i++)
+    if (strcmp(buffer.values[i].name, name) == 0)
+      return buffer.values[i].value;
   return NAN;
 }
 
@@ -116,20 +116,20 @@ UNIT_TEST(each_interval_is_scaled_by_its_own_times) {
                           before.enabled_ns + enabled,
                           before.running_ns + running,
                           {before.values[0] + running * rate}};
-    struct change change = reading_subtract(&now, &before);
-    assert_near(change.counts[0] * change_scale(&change), (double)(enabled * rate));
+    struct delta delta = reading_subtract(&now, &before);
+    assert_near(delta.counts[0] * delta_scale(&delta), (double)(enabled * rate));
     before = now;
   }
 }
 
 UNIT_TEST(no_enabled_time_is_zero_but_no_running_time_is_unknown) {
   struct reading before = {1, 100, 100, {50}};
-  struct change idle = reading_subtract(&before, &before);
-  struct change starved = reading_subtract(&(struct reading){1, 1000000, 101, {51}}, &before);
-  struct change fallen = reading_subtract(&(struct reading){1, 200, 200, {49}}, &before);
-  assert_true(change_scale(&idle) == 0);
-  assert_true(isnan(change_scale(&starved)));
-  assert_true(isnan(change_scale(&fallen)));
+  struct delta idle = reading_subtract(&before, &before);
+  struct delta starved = reading_subtract(&(struct reading){1, 1000000, 101, {51}}, &before);
+  struct delta fallen = reading_subtract(&(struct reading){1, 200, 200, {49}}, &before);
+  assert_true(delta_scale(&idle) == 0);
+  assert_true(isnan(delta_scale(&starved)));
+  assert_true(isnan(delta_scale(&fallen)));
 }
 
 UNIT_TEST(level_1_sums_to_100_and_level_2_to_its_parents) {
@@ -142,16 +142,16 @@ UNIT_TEST(level_1_sums_to_100_and_level_2_to_its_parents) {
                         0.02 + 0.98 * uniform(&seed),
                         0};
     double excess = load.frontend + load.backend + load.retiring - 1, sum = 0;
-    struct doubt doubt = report(&load, 1);
-    assert_true((doubt.topdown != NULL) == (excess > 0.15) && !doubt.counts);
+    struct sanity sanity = report(&load, 1);
+    assert_true((sanity.topdown_fault != NULL) == (excess > 0.15) && !sanity.counts_fault);
     assert_near(value_of("ipc"), 1.2);
-    for (size_t j = 0; j < sheet.count; j++) {
-      const struct counter_value *value = &sheet.values[j];
+    for (size_t j = 0; j < buffer.count; j++) {
+      const struct counter_value *value = &buffer.values[j];
       assert_true(value->family > COUNTER_FRONTEND || (value->value >= 0 && value->value <= 100));
       sum += value->family == COUNTER_TOPDOWN ? value->value : 0;
     }
-    assert_near(sum, doubt.topdown ? 0 : 100);
-    if (!doubt.topdown)
+    assert_near(sum, sanity.topdown_fault ? 0 : 100);
+    if (!sanity.topdown_fault)
       assert_near(value_of("memory_bound") + value_of("core_bound"), value_of("backend_bound"));
   }
 }
@@ -173,7 +173,7 @@ UNIT_TEST(a_cpu_that_got_no_turn_is_not_a_zero) {
 }
 
 UNIT_TEST(an_idle_scope_has_counts_of_zero_and_no_shares) {
-  assert_false(doubt_withholds_topdown(report(&(struct load){.running = 1}, 1)));
+  assert_false(sanity_withholds_topdown(report(&(struct load){.running = 1}, 1)));
   assert_true(value_of("slots_retiring") == 0 && value_of("frontend_stalled_cpus") == 0);
   assert_true(isnan(value_of("retiring")) && isnan(value_of("ipc")));
 }
@@ -203,12 +203,12 @@ UNIT_TEST(an_impossible_breakdown_stands_unless_it_came_from_few_counts) {
   assert_true(sends("retiring", honest) && sends("retiring", quiet));
 }
 
-static double elapsed_ns(bool whole_cpus, double first_group_ns, double blur_ns) {
-  tally_begin(&tally, SECOND_NS);
+static double elapsed_ns(bool whole_cpus, double first_group_ns, double skew_ns) {
+  scope_counts_begin(&counts, SECOND_NS);
   for (size_t i = 0; i < plan.group_count; i++)
-    tally.groups[i] = (struct tally_group){.sites = 1, .enabled_ns = i ? 1.1e9 : first_group_ns};
-  tally_finish(&tally, whole_cpus, blur_ns);
-  return tally.elapsed_ns;
+    counts.groups[i] = (struct group_sum){.sites = 1, .enabled_ns = i ? 1.1e9 : first_group_ns};
+  scope_counts_finish(&counts, whole_cpus, skew_ns);
+  return counts.elapsed_ns;
 }
 
 UNIT_TEST(being_held_up_while_reading_leaves_the_interval_untimed) {
@@ -219,10 +219,11 @@ UNIT_TEST(being_held_up_while_reading_leaves_the_interval_untimed) {
 }
 
 static uint64_t add_count(const struct scope *scope, double count) {
-  sheet_begin(&sheet);
-  sheet_add(&sheet, scope, COUNTER_EVENT, "slots", count);
-  assert_int_equal(sheet.count, 1);
-  return sheet.values[0].total;
+  value_buffer_begin(&buffer);
+  value_buffer_add(&buffer, scope, COUNTER_EVENT, "slots", count);
+  assert_int_equal(value_buffer_finish(&buffer), 0);
+  assert_int_equal(buffer.count, 1);
+  return buffer.values[0].total;
 }
 
 UNIT_TEST(totals_only_rise_until_they_restart_before_2_to_the_62) {
@@ -237,13 +238,25 @@ UNIT_TEST(totals_only_rise_until_they_restart_before_2_to_the_62) {
   assert_true(restarts >= 2);
 }
 
+UNIT_TEST(an_interval_that_ran_out_of_memory_sends_nothing_and_adds_to_no_total) {
+  const struct scope all = {0};
+  add_count(&all, 5);
+  value_buffer_begin(&buffer);
+  value_buffer_add(&buffer, &all, COUNTER_EVENT, "slots", 100);
+  value_buffer_add(&buffer, &all, COUNTER_TOPDOWN, "retiring", 40);
+  buffer.out_of_memory = true;
+  assert_int_equal(value_buffer_finish(&buffer), -ENOMEM);
+  assert_int_equal(buffer.count, 0);
+  assert_int_equal(add_count(&all, 1), 6);
+}
+
 UNIT_TEST(a_cgroup_keeps_its_totals_over_a_restart_but_not_for_ever) {
   const struct scope cgroup = {SCOPE_CGROUP, 0, "db"}, cpu = {SCOPE_CPU, 1, NULL};
   add_count(&cgroup, 5);
   add_count(&cpu, 7);
   assert_int_equal(add_count(&cgroup, 1), 6);
-  for (int i = 0; i < TOTAL_PATIENCE; i++)
-    sheet_begin(&sheet);
+  for (int i = 0; i < TOTAL_TIMEOUT_INTERVALS; i++)
+    value_buffer_begin(&buffer);
   assert_int_equal(add_count(&cgroup, 1), 1);
   assert_int_equal(add_count(&cpu, 1), 8);
 }
@@ -285,4 +298,5 @@ UNIT_MAIN(cmocka_unit_test(libpfm_leaves_the_environment_as_it_was),
           ON_A_GUEST(an_impossible_breakdown_stands_unless_it_came_from_few_counts),
           ON_A_GUEST(being_held_up_while_reading_leaves_the_interval_untimed),
           ON_A_GUEST(totals_only_rise_until_they_restart_before_2_to_the_62),
+          ON_A_GUEST(an_interval_that_ran_out_of_memory_sends_nothing_and_adds_to_no_total),
           ON_A_GUEST(a_cgroup_keeps_its_totals_over_a_restart_but_not_for_ever))

@@ -7,15 +7,14 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from harness.paths import BUILD, SOURCE, recorded
-from harness.pmu_models import MODELS
+from harness import intel
+from harness.paths import BUILD, SOURCE
+from harness.pmu_models import MODELS, neoverse
 from harness.pmu_sim import Machine
 
 x86_tables = pytest.mark.skipif(platform.machine() != "x86_64",
                                 reason="libpfm4 is built with its own architecture's tables only")
-INTEL_LISTS = {"icl": "icelake", "icx": "icelakex", "spr": "sapphirerapids", "gnr": "graniterapids"}
-# Intel's notation for the fixed counters, and the codes that Linux knows them by.
-FIXED = {"INST_RETIRED.ANY": 0xc0, "CPU_CLK_UNHALTED.THREAD": 0x3c}
+INTEL_LISTS = ["icl", "icx", "spr", "gnr"]
 
 
 @dataclass
@@ -50,21 +49,6 @@ def encode(tmp_path_factory):
     return run
 
 
-def intel_list(model):
-    return recorded(f"intel/{INTEL_LISTS[model]}_core.json")
-
-
-def intel_codes(model):
-    def code(event):
-        def field(key):
-            return int(event[key].split(",")[0], 0)
-        config = (field("EventCode") | field("UMask") << 8 | field("EdgeDetect") << 18
-                  | field("Invert") << 23 | field("CounterMask") << 24)
-        return FIXED.get(event["EventName"], config), field("MSRValue")
-    return {event["EventName"]: code(event)
-            for event in json.loads(intel_list(model).read_text())["Events"]}
-
-
 def defined_by(file):
     model = json.loads((SOURCE / f"conf/models/{file}.json").read_text())
     inherited = defined_by(model["extends"]) if "extends" in model else set()
@@ -77,7 +61,7 @@ def defined_by(file):
     ("spr", "sapphirerapids", set()),
     ("gnr", "graniterapids", {"ARITH.INT_DIVIDER_ACTIVE"})])
 def test_every_built_in_encoding_is_intels(encode, model, file, unlisted):
-    expected, names = intel_codes(model), defined_by(file) - unlisted
+    expected, names = intel.codes(model), defined_by(file) - unlisted
     answers = encode(model, [*names, "frontend", "memloads"])
     assert len(names) > 15
     assert {name: answers.code(name) for name in names} == {name: expected[name] for name in names}
@@ -88,7 +72,7 @@ def test_every_built_in_encoding_is_intels(encode, model, file, unlisted):
 @x86_tables
 @pytest.mark.parametrize("model", INTEL_LISTS)
 def test_no_name_in_intels_list_gets_a_wrong_code(encode, model):
-    expected = intel_codes(model)
+    expected = intel.codes(model)
     del expected["CPU_CLK_UNHALTED.REF_TSC"]  # It is asked for as the generic ref-cycles.
     answers = encode(model, expected)
     known = [name for name in expected if isinstance(answers.events[name], dict)]
@@ -99,8 +83,8 @@ def test_no_name_in_intels_list_gets_a_wrong_code(encode, model):
 @pytest.mark.sanitized
 @pytest.mark.parametrize("model", INTEL_LISTS)
 def test_an_event_list_gives_all_of_intels_names_to_an_unknown_cpu(encode, model):
-    expected = intel_codes(model)
-    answers = encode("future", expected, "--list", intel_list(model))
+    expected = intel.codes(model)
+    answers = encode("future", expected, "--list", intel.event_list(model))
     assert answers.trouble == ""
     assert {name: answers.code(name) for name in expected} == expected
 
@@ -115,6 +99,26 @@ def test_a_known_wrong_event_is_right_in_every_spelling(encode):
     assert {name: answers.code(name) for name in expected} == expected
     assert "takes only the modifiers" in answers.events["TOPDOWN:BAD_SPEC_SLOTS:mg=1"]
     assert "no event" in answers.events["icl::BACLEARS:ANY"]
+
+
+@x86_tables
+def test_an_event_that_libpfm_has_right_keeps_its_modifiers_though_a_model_defines_it(encode):
+    name = "MEM_LOAD_RETIRED:L3_MISS:intx=1"
+    assert encode("icx", [name]).code(name) == (1 << 32 | 0x20d1, 0)
+
+
+@pytest.mark.parametrize("model", ["icx", "spr", "emr", "gnr"])
+def test_a_top_down_node_is_sampled_on_the_event_that_intel_locates_it_with(encode, model):
+    nodes, codes = intel.nodes(model), intel.codes(model)
+    answers = encode(model, nodes)
+    located = {name: node["LocateWith"].split(";")[0] for name, node in nodes.items()
+               if node["LocateWith"] not in ("", "#NA")}
+    assert len(located) > 20
+    assert {name: answers.code(name) for name in located} == {
+        name: codes[event] for name, event in located.items()}
+    assert answers.events["l3_miss_bound"]["precise"] and not answers.events["divider"]["precise"]
+    assert all("has no event that locates" in answers.events[name]
+               for name in nodes.keys() - located)
 
 
 @pytest.mark.sanitized
@@ -200,6 +204,26 @@ def test_the_model_follows_the_signature(encode, like, changes, name):
     assert name in description.partition("with model")[2]
 
 
+@pytest.mark.parametrize("cpu, signature, name", [
+    ((0xd49, 0, 0), "ARM-41-D49-0-0", "Neoverse N2 up to r0p2"),
+    ((0xd49, 0, 0, 0x6d), "ARM-6D-D49-0-0", "Neoverse N2 up to r0p2"),
+    ((0xd49, 0, 10), "ARM-41-D49-0-A", "Neoverse N2"),
+    ((0xd49, 1, 0), "ARM-41-D49-1-0", "Neoverse N2"),
+    ((0xd0c, 3, 1), "ARM-41-D0C-3-1", "generic"),
+    ((0xd4f, 0, 0, 0x48), "ARM-48-D4F-0-0", "generic")])
+def test_an_arm_model_follows_the_part_and_its_revision(encode, cpu, signature, name):
+    assert encode(neoverse(*cpu), []).description.endswith(
+        f"({signature}), PMU armv8_pmuv3_0 with model {name}")
+
+
+def test_the_manuals_model_loads_and_is_for_no_real_cpu(encode, tmp_path):
+    [text] = re.findall(r"```json\n(.*?)```", (SOURCE / "docs/counters.md").read_text(), re.S)
+    (tmp_path / "model.json").write_text(text)
+    # Arm keeps implementer 0 for software. The pattern names no revision, and so takes any.
+    answers = encode(neoverse(0x123, 1, 2, implementer=0), [], "--model", tmp_path / "model.json")
+    assert answers.description.endswith("My CPU") and not answers.trouble
+
+
 LIST = {"Events": [{"EventName": "MY.EVENT", "EventCode": "0x2A,0x2B", "UMask": "0x01",
                     "CounterMask": "10", "Invert": "1", "MSRValue": "0x10001"}]}
 MODEL = {"name": "Mine", "extends": "intel", "cpus": ["GenuineIntel-6-FE"],
@@ -243,6 +267,7 @@ def list_with(**fields):
     ("--model", json.dumps(MODEL | {"formula": {}}), 'unknown key "formula"; accepted:'),
     ("--model", json.dumps(MODEL | {"extends": "ice"}), "takes one of: skylake-sp"),
     ("--model", json.dumps(MODEL | {"libpfm": "spr."}), "names of PMUs"),
+    ("--model", json.dumps(MODEL | {"locate": {"dram": "r1"}}), "is no top-down node"),
     ("--model", json.dumps(MODEL | {"cpus": []}), 'needs "cpus"'),
     ("--model", json.dumps(MODEL | {"events": {"A": 412}}), '"A" takes a code'),
     ("--model", json.dumps(MODEL | {"events": {f"{n:0250}": "r1" for n in range(20000)}}),

@@ -64,7 +64,7 @@ UNIT_TEST(a_malformed_formula_says_where) {
   assert_refused(formula_check, "(a + b", "an operator or )");
   assert_refused(formula_check, "1,000 * a", "at character 2");
   assert_refused(formula_check, "a b", "one of + - * /");
-  assert_refused(formula_check, "sqrt(a)", "min and max");
+  assert_refused(formula_check, "sqrt(a)", "min, max and less");
   assert_refused(formula_check, "min(a)", "a comma");
   assert_refused(formula_check, "1e999", "a finite number");
   assert_refused(formula_check, "a+b+c+d+e+f+g+h+i+j+k+l+m+n+o+p+q", "more than 16 events");

@@ -61,7 +61,7 @@ UNIT_TEST(a_family_is_found_whatever_its_members_call_themselves) {
   kill(child, SIGKILL);
   waitid(P_PID, (id_t)child, &(siginfo_t){0}, WEXITED | WNOWAIT);
   assert_int_equal(target_identify(&target, &identity, &why), -ESRCH);
-  assert_int_equal(why.state, SIGNAL_BROKEN);
+  assert_int_equal(why.state, FEATURE_BROKEN);
 }
 
 UNIT_MAIN(cmocka_unit_test(a_cpu_list_keeps_its_holes),

@@ -10,7 +10,7 @@
 #define HITM PERF_MEM_S(SNOOP, HITM)
 
 static bool decode(uint64_t fields, uint64_t weight, uint64_t source, struct load *ret) {
-  return load_decode(&(struct sample){.fields = fields, .weight = weight, .data_source = source},
+  return load_decode(&(struct sample){.fields = fields, .latency = weight, .data_source = source},
                      ret);
 }
 
@@ -77,7 +77,7 @@ UNIT_TEST(the_probe_refuses_a_coarse_timer_and_an_emulated_cache) {
   assert_false(timer_suffices(0, 1, 150, &why));
   assert_false(timer_suffices(1, 0.4, 32, &why));
   assert_non_null(strstr(why.reason, "emulation"));
-  assert_int_equal(why.state, SIGNAL_UNSUPPORTED);
+  assert_int_equal(why.state, FEATURE_UNSUPPORTED);
 }
 
 UNIT_MAIN(cmocka_unit_test(the_older_level_bits_name_the_source),

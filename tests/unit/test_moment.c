@@ -31,6 +31,16 @@ UNIT_TEST(each_form_gives_its_time) {
       {"2025-06-01T10:00:07Z", NOW + 7},
       {"2025-06-01T05:00-05:00", NOW},
       {"2025-06-01 10:00:00 UTC", NOW},
+      {"15min", NOW - 900},
+      {"1H", NOW - HOUR},
+      {"2 hours 5 mins ago", NOW - 2 * HOUR - 300},
+      {"now-6h", NOW - 6 * HOUR},
+      {"today", NOW - 12 * HOUR},
+      {"yesterday", NOW - 36 * HOUR},
+      {"Yesterday 12:00", NOW - 24 * HOUR},
+      {"2025-06-01T10:00:07.250Z", NOW + 7},
+      {"20250601T100007Z", NOW + 7},
+      {"1748772000123", NOW},
       {"@5", 5},
       {"1748772000", NOW},
   };
@@ -52,8 +62,9 @@ UNIT_TEST(a_time_before_1970_is_not_taken_for_an_open_end) {
 
 UNIT_TEST(anything_else_is_refused) {
   static const char *const texts[] = {
-      "",      "15",     "m",          "15x",           "-5m", "1.5h",
-      "25:00", "03:12x", "2025-02-30", "2025-06-01 12", "@",   "99999999999999999999s"};
+      "",         "15",     "m",          "15x",           "-5m",        "1.5h",
+      "25:00",    "03:12x", "2025-02-30", "2025-06-01 12", "@",          "99999999999999999999s",
+      "26-12-28", "1M",     "5ms",        "ago",           "yesterdayx", "20250601T1000Z"};
   for (size_t i = 0; i < ARRAY_LENGTH(texts); i++) {
     uint64_t time_ns;
     if (parse(texts[i], &time_ns))

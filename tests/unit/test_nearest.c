@@ -1,16 +1,10 @@
 #include "unit.h"
 
-#include "counters/dictionary.h"
-
-/* The search folds each letter that it looks at, so this measures its work without a clock. */
-static size_t letters_read;
-#define dictionary_fold(letter) (letters_read++, dictionary_fold(letter))
-#include "counters/nearest.c" /* NOLINT(bugprone-suspicious-include) */
+#include "counters/nearest.h"
 
 static const char *offered(const char *wanted, const char *const *names, size_t count) {
   static char text[NEAREST_COUNT * (EVENT_NAME_MAX + 2)];
   struct nearest nearest = {.wanted = wanted};
-  letters_read = 0;
   for (size_t i = 0; i < count; i++)
     nearest_offer(&nearest, names[i]);
   nearest_format(&nearest, text, sizeof text);
@@ -24,19 +18,32 @@ UNIT_TEST(the_closest_come_first_and_each_once) {
                       "L2_RQSTS.MISS, L3_RQSTS.MISS, L2_RQST.MIS");
 }
 
-UNIT_TEST(a_name_that_is_far_from_a_long_one_is_given_up_early) {
+static bool is_offered(const char *wanted, const char *name) {
+  return strcmp(offered(wanted, &name, 1), name) == 0;
+}
+
+UNIT_TEST(a_letter_may_be_wrong_missing_or_extra) {
+  assert_true(is_offered("cycles", "cykles"));
+  assert_true(is_offered("cycles", "cycle"));
+  assert_true(is_offered("cycles", "ccycles"));
+  assert_false(is_offered("cycles", "branches"));
+}
+
+UNIT_TEST(a_short_name_allows_few_mistakes_and_the_longest_allows_eight) {
+  assert_true(is_offered("abcdef", "abcxyz"));
+  assert_false(is_offered("abcdef", "abwxyz"));
+
   char wanted[EVENT_NAME_MAX + 1] = "", name[EVENT_NAME_MAX + 1] = "";
   memset(wanted, 'a', EVENT_NAME_MAX);
-  assert_string_equal(offered(wanted, &(const char *){"L2_RQSTS.MISS"}, 1), "");
-  assert_int_equal(letters_read, 0);
-
   memset(name, 'a', EVENT_NAME_MAX);
-  memset(name, 'b', DISTANCE_MAX);
-  assert_string_equal(offered(wanted, &(const char *){name}, 1), name);
-  name[DISTANCE_MAX] = 'b';
-  assert_string_equal(offered(wanted, &(const char *){name}, 1), "");
-  assert_in_range(letters_read, 1, EVENT_NAME_MAX + DISTANCE_MAX + 1);
+  memset(name, 'b', 8);
+  assert_true(is_offered(wanted, name));
+  name[8] = 'b';
+  assert_false(is_offered(wanted, name));
+  assert_true(is_offered(wanted, wanted + 8));
+  assert_false(is_offered(wanted, wanted + 9));
 }
 
 UNIT_MAIN(cmocka_unit_test(the_closest_come_first_and_each_once),
-          cmocka_unit_test(a_name_that_is_far_from_a_long_one_is_given_up_early))
+          cmocka_unit_test(a_letter_may_be_wrong_missing_or_extra),
+          cmocka_unit_test(a_short_name_allows_few_mistakes_and_the_longest_allows_eight))

@@ -6,9 +6,9 @@ static const struct scope all = {SCOPE_ALL, 0, NULL}, socket_one = {SCOPE_SOCKET
 
 UNIT_TEST(what_is_unknown_is_not_sent) {
   FIXTURE(fixture);
-  fixture.health.signals[SIGNAL_COUNTERS].state = SIGNAL_WORKING;
-  fixture.health.signals[SIGNAL_MEMLOADS].state = SIGNAL_BROKEN;
-  fixture.health.signals[SIGNAL_TOPDOWN].state = SIGNAL_UNSUPPORTED;
+  fixture.health.features[FEATURE_COUNTERS].state = FEATURE_WORKING;
+  fixture.health.features[FEATURE_MEMLOADS].state = FEATURE_BROKEN;
+  fixture.health.features[FEATURE_TOPDOWN].state = FEATURE_UNSUPPORTED;
   fixture.health.file_wait_seconds = 3;
   add_counter(&fixture, (struct counter_value){all, COUNTER_METRIC, "ratio", INFINITY, 0});
   end_interval(&fixture);
@@ -42,7 +42,7 @@ UNIT_TEST(high_percentiles_wait_for_enough_samples) {
 
 UNIT_TEST(buckets_are_inclusive_weighted_and_cumulative) {
   FIXTURE(fixture);
-  fixture.health.signals[SIGNAL_MEMLOADS].state = SIGNAL_WORKING;
+  fixture.health.features[FEATURE_MEMLOADS].state = FEATURE_WORKING;
   for (int round = 1; round <= 2; round++) {
     add_latencies(&fixture, LATENCY_MEMLOAD, "dram", all, 384, 2, 10);
     add_latencies(&fixture, LATENCY_MEMLOAD, "dram", all, 385, 1, 100);
@@ -115,22 +115,22 @@ UNIT_TEST(lesser_sources_have_neither_buckets_nor_scopes) {
   assert_int_equal(fixture.sent.count, 10 + DROP_COUNT + 1);
 }
 
-UNIT_TEST(slow_samples_go_on_while_the_signal_works) {
+UNIT_TEST(slow_samples_go_on_while_the_feature_works) {
   FIXTURE(fixture);
-  fixture.health.signals[SIGNAL_MEMLOADS].state = SIGNAL_WORKING;
-  fixture.health.signals[SIGNAL_TASKS].state = SIGNAL_WORKING;
+  fixture.health.features[FEATURE_MEMLOADS].state = FEATURE_WORKING;
+  fixture.health.features[FEATURE_TASKS].state = FEATURE_WORKING;
   struct scope db = add_cgroup(&fixture, "db");
   add_latencies(&fixture, LATENCY_TASK, "query", all, 1000, 1, 1)->slow_samples = 1;
   add_latencies(&fixture, LATENCY_TASK, "query", db, 1000, 1, 1)->slow_samples = 1;
   end_interval(&fixture);
   assert_sent(&fixture, "memload/remote_dram-all/count/slow_samples", 0);
-  assert_int_equal(count_sent(&fixture, "memload", NULL), 6);
+  assert_int_equal(count_sent(&fixture, "memload", NULL), 12);
   assert_sent(&fixture, "task/query-cgroup-db/count/slow_samples", 1);
 
   fixture.cgroups.count = 0;
   end_interval(&fixture);
   assert_sent(&fixture, "task/query-cgroup-db/count/slow_samples", 0);
-  fixture.health.signals[SIGNAL_MEMLOADS].state = SIGNAL_BROKEN;
+  fixture.health.features[FEATURE_MEMLOADS].state = FEATURE_BROKEN;
   fixture.now_ns += NS_PER_S * 25 * 3600;
   end_interval(&fixture);
   assert_absent(&fixture, "task/query-cgroup-db");
@@ -142,7 +142,7 @@ UNIT_TEST(slow_samples_go_on_while_the_signal_works) {
 
 UNIT_TEST(a_flood_of_tasks_is_bounded_and_keeps_no_load_out) {
   FIXTURE(fixture);
-  fixture.health.signals[SIGNAL_TASKS].state = SIGNAL_WORKING;
+  fixture.health.features[FEATURE_TASKS].state = FEATURE_WORKING;
   uint64_t dropped = drops_total(DROP_LATENCY_SAMPLES);
   for (int i = 0; i < SCOPES_LATENCIES_MAX + 10; i++) {
     char name[32];
@@ -181,7 +181,7 @@ UNIT_TEST(max_series_sheds_from_the_least_important_up) {
   } ranks[] = {{"metric/socket-", 2}, {"function_self/cpu-all/", 21},    {"task_hist/", 32},
                {"metric/cgroup-", 6}, {"function_self/cpu-cgroup-", 33}, {"metric/cpu-", 14}};
   const size_t never_shed = DROP_COUNT + 1 + 2 + 5,
-               everything = never_shed + 2 + 64 + 63 + 6 + 102 + 14;
+               everything = never_shed + 2 + 64 + 63 + 9 + 102 + 14;
   for (size_t cap = 1; cap <= everything; cap++) {
     FIXTURE(fixture);
     fixture.options.max_series = cap;
@@ -211,6 +211,6 @@ UNIT_MAIN(cmocka_unit_test(what_is_unknown_is_not_sent),
           cmocka_unit_test(buckets_match_a_plain_count_of_random_tasks),
           cmocka_unit_test(cumulative_values_restart_together_before_they_overflow),
           cmocka_unit_test(lesser_sources_have_neither_buckets_nor_scopes),
-          cmocka_unit_test(slow_samples_go_on_while_the_signal_works),
+          cmocka_unit_test(slow_samples_go_on_while_the_feature_works),
           cmocka_unit_test(a_flood_of_tasks_is_bounded_and_keeps_no_load_out),
           cmocka_unit_test(max_series_sheds_from_the_least_important_up))

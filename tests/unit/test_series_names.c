@@ -35,6 +35,34 @@ UNIT_TEST(only_a_changed_name_gets_a_hash) {
   assert_string_equal(name, "L2_RQSTS_MISS_u");
 }
 
+UNIT_TEST(a_cgroup_sends_its_path_whole_or_not_at_all) {
+  FIXTURE(fixture);
+  char long_path[131] = {0}, too_long[246] = {0}, wanted[2 * SERIES_NAME_SIZE];
+  memset(long_path, 'l', 121);
+  memcpy(long_path + 121, "\\x2d", sizeof "\\x2d");
+  memset(too_long, 't', sizeof too_long - 1);
+  add_cgroup(&fixture, "a.slice/b-c@1:2\\x2d,; \xff\\");
+  add_cgroup(&fixture, "0/1/2/3/4/5/6/7/8/9");
+  add_cgroup(&fixture, long_path);
+  add_cgroup(&fixture, too_long);
+  end_interval(&fixture);
+  const struct {
+    size_t cgroup;
+    const char *name;
+  } parts[] = {{0, "path-a.slice,b-c@1:2\\x2d%2C%3B%20%FF%5C"},
+               {1, "head-0,1,2,3,4,5,6,7,8"},
+               {1, "tail-,9"},
+               {2, "head-lll"},
+               {2, "tail-\\x2d"}};
+  assert_int_equal(count_sent(&fixture, "cgroup/", NULL), ARRAY_LENGTH(parts));
+  for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
+    char scope[SCOPE_NAME_SIZE];
+    name_scope((struct scope){SCOPE_CGROUP, 0, fixture.cgroup_items[parts[i].cgroup].path}, scope);
+    snprintf(wanted, sizeof wanted, "cgroup/%s/gauge/%s", scope, parts[i].name);
+    assert_sent(&fixture, wanted, 1);
+  }
+}
+
 UNIT_TEST(a_long_cgroup_keeps_its_end) {
   char path[300], name[SCOPE_NAME_SIZE];
   snprintf(path, sizeof path, "%0200d/container7", 0);
@@ -155,6 +183,7 @@ UNIT_TEST(colliding_functions_never_share_a_series) {
 }
 
 UNIT_MAIN(cmocka_unit_test(hash8_is_fnv1a), cmocka_unit_test(only_a_changed_name_gets_a_hash),
+          cmocka_unit_test(a_cgroup_sends_its_path_whole_or_not_at_all),
           cmocka_unit_test(a_long_cgroup_keeps_its_end),
           cmocka_unit_test(a_stack_shows_the_innermost_frames_that_fit),
           cmocka_unit_test(any_text_reduces_to_a_safe_name_of_its_own),

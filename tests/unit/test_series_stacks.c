@@ -1,4 +1,5 @@
 #include "base/drops.h"
+#include "base/log.h"
 #include "series_fixture.h"
 
 #define SELF "function_self/cpu-all/percent/"
@@ -29,6 +30,19 @@ UNIT_TEST(shares_are_by_weight_and_by_name) {
   assert_sent(&fixture, "stack/cpu-all/count/weight", 0.1);
 }
 
+UNIT_TEST(a_pass_through_frame_takes_no_place_but_keeps_one_that_it_has) {
+  FIXTURE(fixture);
+  ADD_STACK(&fixture, "db;_start;main;serve;read", 60);
+  ADD_STACK(&fixture, "db;_start;main;serve;write", 40);
+  end_interval(&fixture);
+  assert_absent(&fixture, TOTAL "db-_start-");
+  assert_absent(&fixture, TOTAL "db-main-");
+  assert_sent(&fixture, TOTAL "db-serve-", 100);
+  ADD_STACK(&fixture, "db;_start;main;serve;read", 60);
+  end_interval(&fixture);
+  assert_sent(&fixture, TOTAL "db-serve-", 100);
+}
+
 UNIT_TEST(a_ranking_keeps_to_its_task) {
   FIXTURE(fixture);
   ADD_STACK(&fixture, "db;main;light", 1, .task = "query");
@@ -41,6 +55,22 @@ UNIT_TEST(a_ranking_keeps_to_its_task) {
   assert_int_equal(ranking.function_count, 3);
   assert_int_equal(ranking.stack_count, 2);
   ranking_deinit(&ranking);
+}
+
+static void set_span(struct fixture *fixture, uint64_t seconds) {
+  fixture->recording->start_ns = NS_PER_S;
+  fixture->recording->end_ns = (1 + seconds) * NS_PER_S;
+}
+
+UNIT_TEST(the_weight_is_also_sent_for_each_second_of_a_known_span) {
+  FIXTURE(fixture);
+  ADD_STACK(&fixture, "p;f", 6000, .period_ms = 1);
+  set_span(&fixture, 4);
+  end_interval(&fixture);
+  assert_sent(&fixture, "stack/cpu-all/count/weight_per_second", 1.5);
+  ADD_STACK(&fixture, "p;f", 6000, .period_ms = 1);
+  end_interval(&fixture);
+  assert_absent(&fixture, "stack/cpu-all/count/weight_per_second");
 }
 
 UNIT_TEST(each_event_and_enclosing_cgroup_has_its_own_shares) {
@@ -114,12 +144,14 @@ UNIT_TEST(a_gap_in_the_samples_is_not_a_zero) {
 
 UNIT_TEST(a_full_list_still_takes_in_a_hot_function) {
   FIXTURE(fixture);
-  fixture.options.max_series = DROP_COUNT + 1 + 4 + 3 * 2;
+  fixture.options.max_series = DROP_COUNT + 1 + 5 + 3 * 2;
+  set_span(&fixture, 10);
   play(&fixture, 50, 30, 20);
   assert_int_equal(fixture.sent.count, fixture.options.max_series);
   play(&fixture, 9, 1, 90);
   assert_sent(&fixture, SELF "p-b-", 0);
   assert_sent(&fixture, SELF "other", 91);
+  set_span(&fixture, 10);
   play(&fixture, 9, 1, 90);
   assert_sent(&fixture, SELF "p-c-", 90);
   assert_int_equal(fixture.sent.count, fixture.options.max_series);
@@ -179,6 +211,48 @@ UNIT_TEST(noise_leaves_names_for_what_turns_hot_and_old_names_are_free) {
   assert_sent(&fixture, SELF "p-hot-", 98);
   assert_sent(&fixture, SELF "p-f7-", 1);
   assert_sent(&fixture, SELF "other", 1);
+}
+
+static size_t warning_count;
+
+static void count_warning(enum log_level level, const char *message) {
+  warning_count += level == LOG_LEVEL_WARNING && strstr(message, "MaxNewNamesPerDay");
+}
+
+UNIT_TEST(the_default_names_suffice_for_every_scope) {
+  enum { SERVICES = 8, FUNCTIONS = 20 };
+  FIXTURE(fixture);
+  char paths[SERVICES][16], folded[64];
+  for (int service = 0; service < SERVICES; service++) {
+    snprintf(paths[service], sizeof paths[service], "s%d", service);
+    add_cgroup(&fixture, paths[service]);
+    for (int function = 0; function < FUNCTIONS; function++) {
+      snprintf(folded, sizeof folded, "p%d;main;f%d", service, function);
+      ADD_STACK(&fixture, folded, 1, .cgroup = paths[service]);
+    }
+  }
+  uint64_t refused = drops_total(DROP_NEW_NAMES);
+  end_interval(&fixture);
+  assert_sent(&fixture, "stack/cpu-cgroup-s7/percent/other", 0);
+  /* The names that the services took are not charged to scope all once they have gone. */
+  fixture.cgroups.count = 0;
+  ADD_STACK(&fixture, "p;late", 1);
+  end_interval(&fixture);
+  assert_int_equal(drops_total(DROP_NEW_NAMES), refused);
+}
+
+UNIT_TEST(running_out_of_names_is_logged_once_a_day) {
+  FIXTURE(fixture);
+  fixture.options.stacks.max_new_names_per_day = 2;
+  log_set_sink(count_warning);
+  warning_count = 0;
+  for (uint64_t hour = 0; hour < 30; hour++) {
+    fixture.now_ns = hour * 3600 * NS_PER_S;
+    add_numbered(&fixture, 2 * hour, 1);
+    add_numbered(&fixture, 2 * hour + 1, 1);
+    end_interval(&fixture);
+    assert_int_equal(warning_count, 1 + hour / 24);
+  }
 }
 
 UNIT_TEST(callers_and_stacks_leave_names_for_leaves) {
@@ -243,12 +317,16 @@ UNIT_TEST(under_churn_shares_add_up_and_each_leaver_gets_one_zero) {
 }
 
 UNIT_MAIN(cmocka_unit_test(shares_are_by_weight_and_by_name),
+          cmocka_unit_test(a_pass_through_frame_takes_no_place_but_keeps_one_that_it_has),
           cmocka_unit_test(a_ranking_keeps_to_its_task),
+          cmocka_unit_test(the_weight_is_also_sent_for_each_second_of_a_known_span),
           cmocka_unit_test(each_event_and_enclosing_cgroup_has_its_own_shares),
           cmocka_unit_test(a_member_stays_until_it_is_clearly_outweighed),
           cmocka_unit_test(a_gap_in_the_samples_is_not_a_zero),
           cmocka_unit_test(a_full_list_still_takes_in_a_hot_function),
           cmocka_unit_test(no_day_brings_more_new_names_than_the_cap),
           cmocka_unit_test(noise_leaves_names_for_what_turns_hot_and_old_names_are_free),
+          cmocka_unit_test(the_default_names_suffice_for_every_scope),
+          cmocka_unit_test(running_out_of_names_is_logged_once_a_day),
           cmocka_unit_test(callers_and_stacks_leave_names_for_leaves),
           cmocka_unit_test(under_churn_shares_add_up_and_each_leaver_gets_one_zero))

@@ -1,6 +1,7 @@
 #include "recordings.h"
 
 #include "base/drops.h"
+#include "base/log.h"
 #include "output/snapshots/reader.h"
 #include "output/snapshots/snapshot.h"
 #include "output/snapshots/store.h"
@@ -62,6 +63,8 @@ static size_t count_files(const char *directory, const char *pattern) {
   return count;
 }
 
+#define STORE __attribute__((cleanup(store_deinit))) struct store
+
 static struct store store_at(char *path) {
   return (struct store){
       .path = path, .max_disk_bytes = 64 * MIB, .recording_max_bytes = RECORDING_BYTES};
@@ -105,7 +108,7 @@ static uint64_t samples_between(const char *path, uint64_t since_ns, uint64_t un
 }
 
 UNIT_TEST(minutes_last_a_day_and_then_merge_by_the_hour) {
-  struct store store = store_at(*state);
+  STORE store = store_at(*state);
   add_minutes(&store, EPOCH_NS + 30 * MINUTE_NS, 91, 3);
   add_minutes(&store, EPOCH_NS + DAY_NS, 1, 3);
   assert_int_equal(count_files(*state, "*.minute.*"), 92);
@@ -125,7 +128,7 @@ UNIT_TEST(a_kill_at_any_step_neither_loses_nor_repeats_a_sample) {
   while (status) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%d", (char *)*state, ++steps);
-    struct store store = store_at(path);
+    STORE store = store_at(path);
     add_minutes(&store, EPOCH_NS, 4, 10);
     pid_t child = fork();
     if (!child) {
@@ -148,7 +151,7 @@ UNIT_TEST(a_kill_at_any_step_neither_loses_nor_repeats_a_sample) {
 }
 
 UNIT_TEST(a_full_disk_during_a_merge_keeps_the_minutes) {
-  struct store store = store_at(*state);
+  STORE store = store_at(*state);
   add_minutes(&store, EPOCH_NS, 4, 10);
   syncs_until_failure = 2;
   add_minutes(&store, LATER_NS, 1, 1);
@@ -158,7 +161,7 @@ UNIT_TEST(a_full_disk_during_a_merge_keeps_the_minutes) {
 }
 
 UNIT_TEST(a_damaged_minute_is_named_kept_and_left_out) {
-  struct store store = store_at(*state);
+  STORE store = store_at(*state);
   add_minutes(&store, EPOCH_NS, 5, 10);
   for (const char *const *serial = (const char *[]){"*-1-1.*", "*-3-3.*", NULL}; *serial;
        serial++) {
@@ -175,7 +178,7 @@ UNIT_TEST(a_damaged_minute_is_named_kept_and_left_out) {
 }
 
 UNIT_TEST(an_hour_too_large_for_memory_is_split_and_folds_nothing) {
-  struct store store = store_at(*state);
+  STORE store = store_at(*state);
   store.recording_max_bytes = 512 * KIB;
   add_minutes(&store, EPOCH_NS, 12, 400);
   add_minutes(&store, LATER_NS, 12, 1);
@@ -184,7 +187,7 @@ UNIT_TEST(an_hour_too_large_for_memory_is_split_and_folds_nothing) {
 }
 
 UNIT_TEST(the_oldest_go_past_the_limit_and_other_files_stay) {
-  struct store store = store_at(*state);
+  STORE store = store_at(*state);
   store.max_disk_bytes = 256 * KIB;
   char saved[PATH_MAX];
   snprintf(saved, sizeof saved, "%s/incident.json.zst", (char *)*state);
@@ -202,7 +205,7 @@ UNIT_TEST(the_oldest_go_past_the_limit_and_other_files_stay) {
 }
 
 UNIT_TEST(crowded_minutes_merge_early) {
-  struct store store = store_at(*state);
+  STORE store = store_at(*state);
   add_minutes(&store, EPOCH_NS, 60, 1);
   struct stat status;
   assert_int_equal(count_files(*state, "*"), 60);
@@ -213,8 +216,37 @@ UNIT_TEST(crowded_minutes_merge_early) {
   assert_int_equal(samples_in(*state), 120);
 }
 
+static mode_t mode_of_a_new_snapshot(char *path, mode_t directory_mode) {
+  STORE store = store_at(path);
+  store.max_disk_bytes = 1;
+  struct stat status;
+  assert_int_equal(chmod(path, directory_mode), 0);
+  add_minutes(&store, EPOCH_NS, 1, 1);
+  assert_int_equal(count_files(path, "*"), 1);
+  assert_int_equal(stat(first_match, &status), 0);
+  return status.st_mode & ALLPERMS;
+}
+
+UNIT_TEST(only_the_group_of_a_set_group_id_directory_may_read) {
+  assert_int_equal(mode_of_a_new_snapshot(*state, 0755), 0600);
+  assert_int_equal(mode_of_a_new_snapshot(*state, 02700), 0600);
+  assert_int_equal(mode_of_a_new_snapshot(*state, 02750), 0640);
+}
+
+UNIT_TEST(a_shared_directory_keeps_the_last_hour_by_the_minute) {
+  STORE store = store_at(*state);
+  assert_int_equal(chmod(*state, 02750), 0);
+  add_minutes(&store, EPOCH_NS, 60, 1);
+  store.max_disk_bytes = 130 * store.listing.files[0].disk_bytes;
+  add_minutes(&store, EPOCH_NS + HOUR_NS, 60, 1);
+  assert_int_equal(count_files(*state, "*.minute.*"), 120);
+  add_minutes(&store, EPOCH_NS + 2 * HOUR_NS, 1, 1);
+  assert_int_equal(count_files(*state, "*.minute.*"), 61);
+  assert_int_equal(samples_in(*state), 121);
+}
+
 UNIT_TEST(a_clock_that_steps_back_overwrites_and_hides_nothing) {
-  struct store store = store_at(*state);
+  STORE store = store_at(*state);
   add_minutes(&store, EPOCH_NS + 1, 3, 1);
   add_minutes(&store, EPOCH_NS + 2, 3, 1);
   add_minutes(&store, LATER_NS, 1, 1);
@@ -224,7 +256,7 @@ UNIT_TEST(a_clock_that_steps_back_overwrites_and_hides_nothing) {
 }
 
 UNIT_TEST(two_writers_can_share_a_directory) {
-  struct store store = store_at(*state);
+  STORE store = store_at(*state);
   pid_t child = fork();
   add_minutes(&store, EPOCH_NS + !child, 30, 1);
   add_minutes(&store, LATER_NS + !child, 30, 1);
@@ -236,8 +268,57 @@ UNIT_TEST(two_writers_can_share_a_directory) {
   assert_int_equal(samples_in(*state), 120);
 }
 
+static size_t sharing_warnings;
+
+static void count_sharing_warning(enum log_level level, const char *message) {
+  if (level == LOG_LEVEL_WARNING && strstr(message, "another collectd"))
+    sharing_warnings++;
+}
+
+UNIT_TEST(a_second_writer_is_logged_once_and_still_shows_after_merging) {
+  STORE first = store_at(*state), second = store_at(*state);
+  log_set_sink(count_sharing_warning);
+  add_minutes(&first, EPOCH_NS, 2, 1);
+  add_minutes(&second, EPOCH_NS + 2 * MINUTE_NS, 2, 1);
+  assert_int_equal(sharing_warnings, 0);
+  for (uint64_t minute = 4; minute < 7; minute++) {
+    add_minutes(&first, EPOCH_NS + minute * MINUTE_NS, 1, 1);
+    add_minutes(&second, EPOCH_NS + minute * MINUTE_NS, 1, 1);
+  }
+  assert_int_equal(sharing_warnings, 1);
+  add_minutes(&first, LATER_NS, 1, 1);
+  assert_int_equal(count_files(*state, "*.hour.*"), 1);
+  struct recording *recording;
+  assert_int_equal(
+      snapshots_read(*state, &(struct snapshot_query){0}, RECORDING_BYTES, &recording, &problem),
+      0);
+  assert_int_equal(recording->overlap_ns, 3 * MINUTE_NS);
+  recording_destroy(recording);
+}
+
+UNIT_TEST(a_snapshot_dated_ahead_adds_nothing_to_the_hours_kept) {
+  STORE store = store_at(*state);
+  add_minutes(&store, EPOCH_NS + 365 * DAY_NS, 1, 1);
+  add_minutes(&store, EPOCH_NS, 3, 1);
+  assert_true(fabs(store.hours_kept - 3.0 / 60) < 1e-9);
+}
+
+UNIT_TEST(what_others_change_between_two_snapshots_is_seen) {
+  STORE first = store_at(*state), second = store_at(*state);
+  for (int round = 0; round < 3; round++) {
+    add_minutes(&first, EPOCH_NS, 1, 0);
+    add_minutes(&second, EPOCH_NS, 1, 0);
+  }
+  assert_int_equal(count_files(*state, "*"), 6);
+  add_minutes(&first, EPOCH_NS, 1, 0);
+  while (count_files(*state, "*"))
+    assert_int_equal(remove(first_match), 0);
+  add_minutes(&first, EPOCH_NS + HOUR_NS, 1, 1);
+  assert_true(fabs(first.hours_kept - 1.0 / 60) < 1e-9);
+}
+
 UNIT_TEST(a_lock_on_a_directory_that_others_can_read_stops_nothing) {
-  struct store store = store_at(*state);
+  STORE store = store_at(*state);
   CLEANUP_CLOSE int fd = open(*state, O_RDONLY);
   assert_int_equal(fchmod(fd, 0755) | flock(fd, LOCK_EX), 0);
   add_minutes(&store, EPOCH_NS, 1, 1);
@@ -251,7 +332,7 @@ static void merge_meanwhile(size_t done, size_t total, void *store) {
 }
 
 UNIT_TEST(a_merge_during_a_reading_changes_no_count) {
-  struct store store = store_at(*state);
+  STORE store = store_at(*state);
   add_minutes(&store, EPOCH_NS, 6, 10);
   struct snapshot_query query = {.progress = merge_meanwhile, .context = &store};
   assert_int_equal(samples_for(*state, query), 61);
@@ -297,16 +378,34 @@ UNIT_TEST(the_writer_writes_each_minute_on_flush_and_at_the_end) {
   assert_int_equal(samples_in(*state), 15);
 }
 
+UNIT_TEST(no_snapshot_spans_a_step_of_the_clock) {
+  const uint64_t year_ns = 365 * DAY_NS;
+  for (int failing = 0; failing <= 1; failing++) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%d", (char *)*state, failing);
+    struct snapshot_writer *writer = writer_at(path);
+    disk_full = failing;
+    snapshot_writer_add(writer, distinct_recording(EPOCH_NS + year_ns, 10 * NS_PER_S, 1));
+    add_intervals(writer, 0, 2);
+    if (failing)
+      WAIT_FOR(status_of(writer).diagnosis.state == FEATURE_BROKEN);
+    disk_full = false;
+    snapshot_writer_destroy(writer, PATIENCE_NS);
+    assert_int_equal(samples_in(path), 3);
+    assert_int_equal(samples_between(path, EPOCH_NS + HOUR_NS, EPOCH_NS + year_ns), 0);
+  }
+}
+
 UNIT_TEST(what_a_full_disk_refused_is_written_later) {
   struct snapshot_writer *writer = writer_at(*state);
   disk_full = true;
   add_intervals(writer, 0, 6);
-  WAIT_FOR(status_of(writer).diagnosis.state == SIGNAL_BROKEN);
+  WAIT_FOR(status_of(writer).diagnosis.state == FEATURE_BROKEN);
   assert_non_null(strstr(status_of(writer).diagnosis.reason, strerror(ENOSPC)));
   assert_non_null(strstr(status_of(writer).diagnosis.remedy, "ProfileMaxMiB"));
   disk_full = false;
   add_intervals(writer, 6, 6);
-  WAIT_FOR(status_of(writer).diagnosis.state == SIGNAL_WORKING);
+  WAIT_FOR(status_of(writer).diagnosis.state == FEATURE_WORKING);
   assert_int_equal(samples_in(*state), 12);
 
   uint64_t drops = drops_total(DROP_SNAPSHOTS);
@@ -338,7 +437,7 @@ UNIT_TEST(a_stalled_disk_holds_up_no_call) {
 
 UNIT_TEST(a_bad_directory_means_broken) {
   struct snapshot_writer *writer = writer_at((char[]){"/dev/null/profiles"});
-  WAIT_FOR(status_of(writer).diagnosis.state == SIGNAL_BROKEN);
+  WAIT_FOR(status_of(writer).diagnosis.state == FEATURE_BROKEN);
   assert_non_null(strstr(status_of(writer).diagnosis.reason, "/dev/null/profiles"));
   assert_true(isnan(status_of(writer).hours_kept));
   snapshot_writer_destroy(writer, PATIENCE_NS);
@@ -351,11 +450,17 @@ UNIT_MAIN(SCRATCH_TEST(minutes_last_a_day_and_then_merge_by_the_hour),
           SCRATCH_TEST(an_hour_too_large_for_memory_is_split_and_folds_nothing),
           SCRATCH_TEST(the_oldest_go_past_the_limit_and_other_files_stay),
           SCRATCH_TEST(crowded_minutes_merge_early),
+          SCRATCH_TEST(only_the_group_of_a_set_group_id_directory_may_read),
+          SCRATCH_TEST(a_shared_directory_keeps_the_last_hour_by_the_minute),
           SCRATCH_TEST(a_clock_that_steps_back_overwrites_and_hides_nothing),
           SCRATCH_TEST(two_writers_can_share_a_directory),
+          SCRATCH_TEST(a_second_writer_is_logged_once_and_still_shows_after_merging),
+          SCRATCH_TEST(a_snapshot_dated_ahead_adds_nothing_to_the_hours_kept),
+          SCRATCH_TEST(what_others_change_between_two_snapshots_is_seen),
           SCRATCH_TEST(a_lock_on_a_directory_that_others_can_read_stops_nothing),
           SCRATCH_TEST(a_merge_during_a_reading_changes_no_count),
           SCRATCH_TEST(the_writer_writes_each_minute_on_flush_and_at_the_end),
+          SCRATCH_TEST(no_snapshot_spans_a_step_of_the_clock),
           SCRATCH_TEST(what_a_full_disk_refused_is_written_later),
           SCRATCH_TEST(a_stalled_disk_holds_up_no_call),
           cmocka_unit_test(a_bad_directory_means_broken))

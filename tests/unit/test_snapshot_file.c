@@ -1,5 +1,7 @@
 #include "recordings.h"
 
+#include "base/drops.h"
+#include "output/snapshots/packed.h"
 #include "output/snapshots/snapshot.h"
 #include "output/snapshots/vocabulary.h"
 
@@ -32,16 +34,23 @@ static void add_random_stacks(struct profile *profile, uint64_t *seed, unsigned 
   for (unsigned i = 0; i < 40; i++) {
     struct profile_frame frame = {unit_random(seed), random_text(profile, seed),
                                   random_text(profile, seed), random_text(profile, seed), i % 3};
+    /* A function has several addresses, mostly in one file. */
+    if (i % 4) {
+      struct profile_frame last = profile_frame_at(profile, id);
+      last.address = frame.address;
+      last.file = i % 5 ? last.file : frame.file;
+      frame = last;
+    }
     assert_int_equal(profile_add_frame(profile, &frame, &id), 0);
   }
   while (count--) {
     uint64_t bits = unit_random(seed);
-    struct profile_stack stack = {
-        .labels = {bits % 3, (bits >> 8) % 3, (bits >> 16) % 2, (bits >> 24) % 2, bits >> 63},
-        .frames = frames,
-        .depth = count % 50 ? unit_random(seed) % 9 : PROFILE_DEPTH_MAX,
-        .samples = 1 + count,
-        .weight = unit_random(seed) >> 12};
+    struct profile_stack stack = {.labels = {bits % 3, (bits >> 8) % 3, (bits >> 16) % 2,
+                                             (bits >> 24) % 2, bits >> 63, (bits >> 32) % 2},
+                                  .frames = frames,
+                                  .depth = count % 50 ? unit_random(seed) % 9 : PROFILE_DEPTH_MAX,
+                                  .samples = 1 + count,
+                                  .weight = unit_random(seed) >> 12};
     for (size_t level = 0; level < stack.depth; level++)
       frames[level] = unit_random(seed) % (level ? 2 : 40);
     profile_add_stack(profile, &stack);
@@ -54,6 +63,9 @@ static struct recording *random_recording(uint64_t seed, unsigned stacks) {
   recording->lost = seed;
   recording->memload_threshold_cycles = 30;
   recording->memload_period = 10007;
+  recording->max_slowdown = 2.5;
+  recording->gap_ns = 11;
+  recording->overlap_ns = 13;
   add_random_stacks(&recording->profile, &seed, stacks);
   for (enum latency_kind kind = 0; kind <= LATENCY_TASK_MEMLOAD; kind++) {
     struct scope scope = {kind % 4, (int)kind, "a/\xff \"b\""};
@@ -67,15 +79,18 @@ static struct recording *random_recording(uint64_t seed, unsigned stacks) {
   return recording;
 }
 
+/* Frames come back in the order of their first use. */
 static void assert_same_stacks(const struct profile *a, const struct profile *b) {
   assert_int_equal(a->stacks.count, b->stacks.count);
   for (uint32_t id = 0; id < a->stacks.count; id++) {
-    size_t size;
-    uint32_t match;
-    const void *key = intern_key(&a->stacks, id, &size);
-    assert_true(intern_find(&b->stacks, key, size, &match));
-    assert_int_equal(profile_stack_at(a, id).samples, profile_stack_at(b, match).samples);
-    assert_int_equal(profile_stack_at(a, id).weight, profile_stack_at(b, match).weight);
+    struct profile_stack one = profile_stack_at(a, id), other = profile_stack_at(b, id);
+    assert_memory_equal(&one.labels, &other.labels, sizeof one.labels);
+    assert_true(one.depth == other.depth && one.samples == other.samples &&
+                one.weight == other.weight);
+    for (size_t level = 0; level < one.depth; level++)
+      assert_memory_equal(intern_key(&a->frames, one.frames[level], NULL),
+                          intern_key(&b->frames, other.frames[level], NULL),
+                          sizeof(struct profile_frame));
   }
 }
 
@@ -101,7 +116,11 @@ static int encoded(const struct recording *recording) {
 static int decode(int fd, size_t max_bytes, struct recording **ret) {
   struct recording *recording;
   assert_int_equal(recording_create(max_bytes, &recording), 0);
-  int error = snapshot_decode(fd, recording, &problem);
+  struct snapshot snapshot;
+  int error = snapshot_load(&snapshot, fd, RECORDING_BYTES, &problem);
+  if (!error)
+    error = snapshot_add_to(&snapshot, recording);
+  snapshot_deinit(&snapshot);
   close(fd);
   if (ret)
     *ret = recording;
@@ -123,7 +142,6 @@ UNIT_TEST(everything_comes_back_bit_for_bit) {
     assert_memory_equal(written, read, offsetof(struct recording, profile));
     assert_memory_equal(written->profile.events, read->profile.events, sizeof read->profile.events);
     assert_same_entries(&written->profile.texts, &read->profile.texts);
-    assert_same_entries(&written->profile.frames, &read->profile.frames);
     assert_same_stacks(&written->profile, &read->profile);
     assert_same_entries(&written->latencies.entries, &read->latencies.entries);
     assert_int_equal(read->counter_count, written->counter_count);
@@ -133,6 +151,25 @@ UNIT_TEST(everything_comes_back_bit_for_bit) {
     recording_destroy(written);
     recording_destroy(read);
   }
+}
+
+UNIT_TEST(every_counter_that_can_be_configured_is_kept_and_any_more_are_counted) {
+  enum { CONFIGURABLE = 64 * 16 };
+  struct recording *written = distinct_recording(EPOCH_NS, MINUTE_NS, 0), *read;
+  char name[EVENT_NAME_MAX + 1];
+  struct counter_value value = {.family = COUNTER_EVENT, .name = name, .value = 7};
+  uint64_t drops = drops_total(DROP_UNRECORDED_COUNTERS);
+  for (int i = 0; i < RECORDING_COUNTERS_MAX + 3; i++) {
+    snprintf(name, sizeof name, "%-*d", EVENT_NAME_MAX, i);
+    recording_add_counters(written, (struct counter_results){&value, 1});
+  }
+  assert_int_equal(drops_total(DROP_UNRECORDED_COUNTERS) - drops, 3);
+  assert_int_equal(decode(encoded(written), RECORDING_BYTES, &read), 0);
+  double count = 0;
+  snprintf(name, sizeof name, "%-*d", EVENT_NAME_MAX, CONFIGURABLE);
+  assert_true(recording_counter(read, COUNTER_EVENT, name, &count) && count == 7);
+  recording_destroy(written);
+  recording_destroy(read);
 }
 
 UNIT_TEST(a_small_recording_keeps_the_totals) {
@@ -203,6 +240,59 @@ UNIT_TEST(what_makes_no_sense_is_refused_with_its_place) {
       fail_msg("%s gave: %s", cases[i][0], problem.text);
 }
 
+/* Two texts, then the labels and the counts of a stack. */
+#define PACKED_HEAD                                                                                \
+  "\2\0f\0"                                                                                        \
+  "\0\0\1\0\0\0\0"                                                                                 \
+  "\1\5"
+#define PACKED_FRAME "\0\1\1\0\0\20"
+#define PACKED(text) text, sizeof(text) - 1
+
+static int unpack(const char *bytes, size_t size) {
+  __attribute__((cleanup(tables_deinit))) struct stack_tables tables = {.bytes_left = MIB};
+  tables_add_event(&tables, &(struct profile_event){.samples = 2, .weight = 10});
+  return packed_read(bytes, size, &tables);
+}
+
+UNIT_TEST(packed_stacks_that_make_no_sense_are_refused) {
+  assert_int_equal(unpack(PACKED(PACKED_HEAD "\0\1" PACKED_FRAME "\1\1\5\1\1\1")), 0);
+  static const struct {
+    const char *what, *bytes;
+    size_t size;
+  } cases[] = {
+      {"a text without its end", PACKED("\2\0f")},
+      {"an endless number", PACKED(PACKED_HEAD "\0\377\377\377\377\377\377\377\377\377\377\1")},
+      {"no frames", PACKED(PACKED_HEAD "\0\0")},
+      {"callers of a frame to come", PACKED(PACKED_HEAD "\1\1" PACKED_FRAME)},
+      {"a frame to come", PACKED(PACKED_HEAD "\0\1\1")},
+      {"a function that is no text", PACKED(PACKED_HEAD "\0\1\0\2\1\0\0\20")},
+      {"a function without a name", PACKED(PACKED_HEAD "\0\1\0\0\1\0\0\20")},
+      {"the same file as no frame", PACKED(PACKED_HEAD "\0\1\0\1\0\20")},
+      {"labels to come", PACKED(PACKED_HEAD "\0\1" PACKED_FRAME "\2\1\5\1\0")},
+      {"more than the event's samples", PACKED(PACKED_HEAD "\0\1" PACKED_FRAME "\1\2\5\1\0")},
+  };
+  for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
+    if (unpack(cases[i].bytes, cases[i].size) != -EBADMSG)
+      fail_msg("took %s", cases[i].what);
+
+  /* The 256 frames after the first make it one too deep. */
+  static const char start[] = PACKED_HEAD "\0\201\2" PACKED_FRAME;
+  char deep[sizeof start - 1 + PROFILE_DEPTH_MAX];
+  memset(mempcpy(deep, start, sizeof start - 1), 1, PROFILE_DEPTH_MAX);
+  assert_int_equal(unpack(deep, sizeof deep), -EBADMSG);
+}
+
+UNIT_TEST(a_file_that_needs_too_much_memory_is_not_called_damaged) {
+  struct recording *written = distinct_recording(EPOCH_NS, MINUTE_NS, 5000);
+  for (size_t max_bytes = 4 * KIB; max_bytes <= 256 * KIB; max_bytes *= 2) {
+    CLEANUP_CLOSE int fd = encoded(written);
+    struct snapshot snapshot;
+    assert_int_equal(snapshot_load(&snapshot, fd, max_bytes, &problem), -EFBIG);
+    snapshot_deinit(&snapshot);
+  }
+  recording_destroy(written);
+}
+
 UNIT_TEST(an_endless_value_is_refused_before_it_fills_memory) {
   CLEANUP_FREE char *text = calloc(1, 4 * MIB);
   for (size_t size = 16 * KIB; size < 4 * MIB; size += size / 4) {
@@ -223,7 +313,7 @@ UNIT_TEST(additions_are_passed_over_but_a_later_version_is_not_guessed_at) {
   assert_int_equal(read->counter_count, 1);
   assert_int_equal(profile_stack_at(&read->profile, 1).depth, 2);
   recording_destroy(read);
-  assert_int_equal(decode_text("{\"format\":\"cpustall-snapshot\",\"version\":2,\"host\":7}", NULL),
+  assert_int_equal(decode_text("{\"format\":\"cpustall-snapshot\",\"version\":3,\"host\":7}", NULL),
                    -EPROTONOSUPPORT);
   assert_non_null(strstr(problem.text, "newer cpustall"));
 }
@@ -245,10 +335,13 @@ UNIT_TEST(saving_is_private_and_a_failure_says_where) {
 }
 
 UNIT_MAIN(cmocka_unit_test(everything_comes_back_bit_for_bit),
+          cmocka_unit_test(every_counter_that_can_be_configured_is_kept_and_any_more_are_counted),
           cmocka_unit_test(a_small_recording_keeps_the_totals),
           cmocka_unit_test(the_longest_names_are_cut_and_still_read),
           cmocka_unit_test(every_cut_and_every_changed_byte_is_noticed),
           cmocka_unit_test(what_makes_no_sense_is_refused_with_its_place),
+          cmocka_unit_test(packed_stacks_that_make_no_sense_are_refused),
+          cmocka_unit_test(a_file_that_needs_too_much_memory_is_not_called_damaged),
           cmocka_unit_test(an_endless_value_is_refused_before_it_fills_memory),
           cmocka_unit_test(additions_are_passed_over_but_a_later_version_is_not_guessed_at),
           SCRATCH_TEST(saving_is_private_and_a_failure_says_where))

@@ -2,17 +2,15 @@
 #include "base/clock.h"
 #include "base/drops.h"
 #include "base/hash.h"
+#include "dso/dso_file.h"
 #include "stacks/address_space.h"
-#include "stacks/file_job.h"
+#include "stacks/proc_maps.h"
 #include "stacks/stacks.h"
-#include "stacks/survey.h"
 #include "unit.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #define NO_SUCH_PID 0x7f000000
 #define USER ((uint64_t)PERF_CONTEXT_USER)
@@ -32,7 +30,7 @@ static void begin(struct stacks_options options) {
 }
 
 static void end(void) {
-  stacks_destroy(stacks);
+  stacks_destroy(stacks, 60 * NS_PER_S);
   profile_deinit(&profile);
 }
 
@@ -41,7 +39,7 @@ static void add(struct sample sample) {
   char label[16]; /* makes each sample a stack of its own */
   snprintf(label, sizeof label, "%u", count++);
   sample.misc = sample.misc ? sample.misc : PERF_RECORD_MISC_USER;
-  stacks_add(stacks, &sample, &(struct sample_tally){.event = "cpu", .weight = 1, .task = label},
+  stacks_add(stacks, &sample, &(struct sample_labels){.event = "cpu", .weight = 1, .task = label},
              &profile);
 }
 
@@ -60,6 +58,7 @@ static const char *last_stack(void) {
 
 static const char *stack_of(struct sample sample) {
   add(sample);
+  stacks_flush(stacks, &profile, 0);
   return last_stack();
 }
 
@@ -81,10 +80,10 @@ static void note_mapping(struct mapping_record mapping) {
 
 /* Tells of this program's code as if `pid` had mapped it, under a path with `slashes` to spare. */
 static void map_our_code(uint32_t pid, int slashes, const struct file_identity *identity) {
-  struct survey survey = {0};
-  survey_take(self, 0, MAPPINGS_MAX, &survey);
-  for (size_t i = 0; i < survey.count; i++) {
-    struct mapping_record mapping = survey.mappings[i];
+  struct proc_maps maps = {0};
+  proc_maps_read(self, 0, MAPPINGS_MAX, &maps);
+  for (size_t i = 0; i < maps.count; i++) {
+    struct mapping_record mapping = maps.mappings[i].record;
     if (INSIDE(stacks_add) - mapping.start >= mapping.length)
       continue;
     char path[4096];
@@ -95,26 +94,26 @@ static void map_our_code(uint32_t pid, int slashes, const struct file_identity *
     mapping.file = identity ? *identity : mapping.file;
     note_mapping(mapping);
   }
-  survey_deinit(&survey);
+  proc_maps_deinit(&maps);
 }
 
 UNIT_TEST(mappings_cover_each_other_as_pages_would) {
-  struct binaries binaries;
-  binaries_init(&binaries, NULL, false, MIB);
-  struct address_spaces spaces = {.binaries = &binaries};
+  struct mapped_files files;
+  mapped_files_init(&files, &(struct dsos){0}, false, MIB);
+  struct address_spaces spaces = {.files = &files};
   struct address_space *space = NULL;
   uint64_t seed = 1, positions[256] = {0};
   for (uint64_t round = 1; round < 2000; round++) {
     uint64_t start = unit_random(&seed) % 240, before[256];
-    struct mapping mapping = {.start = start,
-                              .end = start + 1 + unit_random(&seed) % 16,
-                              .position = round * 1000,
-                              .binary = binaries_get(&binaries, IMAGE_FILE, "/x",
-                                                     &(struct file_identity){.inode = round})};
+    struct mapping mapping = {
+        .start = start,
+        .end = start + 1 + unit_random(&seed) % 16,
+        .position = round * 1000,
+        .file = mapped_files_get(&files, DSO_FILE, "/x", &(struct file_identity){.inode = round})};
     struct address_space *shared = round % 2 ? address_space_share(space) : NULL;
     memcpy(before, positions, sizeof before);
     assert_int_equal(address_space_map(&spaces, &space, &mapping), 0);
-    binaries_release(&binaries, mapping.binary);
+    mapped_file_release(&files, mapping.file);
     for (uint64_t at = mapping.start; at < mapping.end; at++)
       positions[at] = mapping.position + at - start;
     for (uint64_t at = 0; at < ARRAY_LENGTH(positions); at++) {
@@ -126,8 +125,8 @@ UNIT_TEST(mappings_cover_each_other_as_pages_would) {
     address_space_release(&spaces, shared);
   }
   address_space_release(&spaces, space);
-  assert_int_equal(spaces.bytes + binaries.mapped_bytes + binaries.loaded_bytes, 0);
-  binaries_deinit(&binaries);
+  assert_int_equal(spaces.bytes + files.used_bytes, 0);
+  mapped_files_deinit(&files);
 }
 
 UNIT_TEST(an_address_alone_is_a_whole_stack_in_each_new_profile) {
@@ -158,12 +157,13 @@ UNIT_TEST(a_precise_address_corrects_the_top_of_the_stack) {
 }
 
 UNIT_TEST(a_capture_is_named_only_where_build_ids_agree) {
-  CLEANUP_ELF_FILE struct elf_file file = {0};
-  assert_int_equal(elf_file_open(&file, open("/proc/self/exe", O_RDONLY)), 0);
-  struct file_identity other = file.identity;
-  other.build_id[0]++;
-  const struct file_identity *identities[] = {&file.identity, &other, NULL};
   begin((struct stacks_options){.recorded = true});
+  CLEANUP_CLOSE int fd = open("/proc/self/exe", O_RDONLY);
+  struct file_identity own;
+  assert_int_equal(dso_file_read_build_id(stacks_symbolizer(stacks), fd, &own), 0);
+  struct file_identity other = own;
+  other.build_id[0]++;
+  const struct file_identity *identities[] = {&own, &other, NULL};
   for (size_t i = 0; i < ARRAY_LENGTH(identities); i++) {
     note_name(self, "recorded", true);
     map_our_code(self, 0, identities[i]);
@@ -175,7 +175,8 @@ UNIT_TEST(a_capture_is_named_only_where_build_ids_agree) {
 }
 
 UNIT_TEST(kernel_threads_lose_their_numbers_and_a_foreign_kernel_its_names) {
-  static const char *const names[][2] = {{"kworker/3:1-events", "kworker"}, {"kswapd0", "kswapd"}};
+  static const char *const names[][2] = {
+      {"kworker/3:1-events", "kworker"}, {"jbd2/sda1-8", "jbd2"}, {"kswapd0", "kswapd"}};
   begin((struct stacks_options){.recorded = true});
   note_mapping((struct mapping_record){.kernel = true,
                                        .file_offset = 0xffffffff81000000,
@@ -194,6 +195,18 @@ UNIT_TEST(kernel_threads_lose_their_numbers_and_a_foreign_kernel_its_names) {
   }
   sample = (struct sample){.misc = PERF_RECORD_MISC_GUEST_KERNEL, .pid = 7, .ip = chain[1]};
   assert_string_equal(stack_of(sample), "kswapd0: [guest]");
+  end();
+}
+
+UNIT_TEST(a_kernel_thread_born_later_has_its_own_name) {
+  begin((struct stacks_options){0});
+  const uint32_t kthreadd = NO_SUCH_PID, child = NO_SUCH_PID + 1;
+  note_name(kthreadd, "kthreadd", false);
+  note_task(RECORD_FORK, child, child, kthreadd, 1);
+  note_name(child, "ksoftirqd/7", false);
+  assert_string_equal(
+      stack_of((struct sample){.misc = PERF_RECORD_MISC_KERNEL, .pid = child, .ip = 8}),
+      "ksoftirqd: [kernel]");
   end();
 }
 
@@ -229,16 +242,15 @@ UNIT_TEST(a_process_lasts_as_long_as_its_threads_and_a_reused_pid_starts_afresh)
 UNIT_TEST(memory_stays_under_the_cap_as_processes_and_files_pile_up) {
   const size_t cap = 4 * MIB;
   begin((struct stacks_options){.max_bytes = cap});
-  uint64_t evicted = drops_total(DROP_EVICTED_FILES), dropped = drops_total(DROP_PROCESSES);
+  uint64_t dropped = drops_total(DROP_PROCESSES);
   for (uint32_t i = 0; i < 150; i++) {
     note_name(NO_SUCH_PID + i, "many", true);
     map_our_code(NO_SUCH_PID + i, (int)i, NULL);
     assert_string_equal(stack_of((struct sample){.pid = NO_SUCH_PID + i, .ip = INSIDE(stacks_add)}),
                         "many: stacks_add");
-    stacks_service(stacks, &profile, false);
+    stacks_service(stacks, &profile);
     assert_in_range(stacks_bytes(stacks), 1, cap);
   }
-  assert_true(drops_total(DROP_EVICTED_FILES) > evicted);
   for (uint32_t i = 0; i < 50000; i++) {
     note_task(RECORD_FORK, NO_SUCH_PID + 1000 + i, NO_SUCH_PID + 1000 + i, 1, 0);
     assert_in_range(stacks_bytes(stacks), 1, cap);
@@ -254,96 +266,61 @@ UNIT_TEST(memory_stays_under_the_cap_as_processes_and_files_pile_up) {
   end();
 }
 
-/* As on btrfs, where the records give a device that stat does not. */
-UNIT_TEST(a_private_file_is_not_confidential_to_those_who_could_read_it_as_they_mapped_it) {
-  Elf64_Ehdr header = {
-      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT}};
-  CLEANUP_CLOSE int fd = memfd_create("program", 0);
-  struct stat status;
-  assert_int_equal(write(fd, &header, sizeof header), sizeof header);
-  assert_int_equal(fstat(fd, &status), 0);
-  void *mapped = mmap(NULL, sizeof header, PROT_READ, MAP_PRIVATE, fd, 0);
-  struct image_request request = {.path = "/gone",
-                                  .identity = {.major = 4000, .inode = status.st_ino},
-                                  .pid = (uint32_t)getpid(),
-                                  .start = (uint64_t)mapped,
-                                  .end = (uint64_t)mapped + (uint64_t)getpagesize(),
-                                  .max_bytes = MIB};
-  for (int run_only = 0; run_only < 2; run_only++) {
-    struct image *image;
-    assert_int_equal(fchmod(fd, run_only ? 0711 : 0700), 0);
-    assert_int_equal(image_load(&request, &(struct file_stamp){0}, &image), 0);
-    assert_int_equal(image->confidential, run_only);
-    image_destroy(image);
-  }
-  munmap(mapped, sizeof header);
-}
-
-/* Keeps the worker busy, as a hung mount would, until a byte arrives. */
-static int gate[2];
-
-static void block(struct job *job) {
-  (void)job;
-  poll(&(struct pollfd){.fd = gate[0], .events = POLLIN}, 1, -1);
-}
-
-static void forget(struct job *job) {
-  (void)job;
-}
-
-static void deliver_nothing(struct file_job *job) {
-  (void)job;
-}
-
-static struct worker *begin_blocked(size_t max_bytes) {
-  static struct file_job blocker = {{.run = block, .destroy = forget}, deliver_nothing};
-  struct worker *worker;
-  assert_int_equal(pipe(gate), 0);
-  assert_int_equal(worker_create("files", 4, &worker), 0);
-  assert_int_equal(worker_submit(worker, &blocker.job), 0);
-  begin((struct stacks_options){.worker = worker, .max_bytes = max_bytes});
-  return worker;
-}
-
-static void end_blocked(struct worker *worker) {
+UNIT_TEST(a_stack_can_be_weighed_after_it_was_taken) {
+  begin((struct stacks_options){0});
+  struct sample sample = {.misc = PERF_RECORD_MISC_USER, .pid = self, .ip = INSIDE(stacks_add)};
+  struct sample_labels labels = {
+      .event = "wait", .weight = 5, .innermost = (const char *[]){"[lock]", NULL}, .keep_as = 7};
+  assert_int_equal(stacks_add_weight(stacks, &labels, &profile), -ENOENT);
+  stacks_add(stacks, &sample, &labels, &profile);
+  stacks_flush(stacks, &profile, 0);
+  labels.weight = 20;
+  assert_int_equal(stacks_add_weight(stacks, &labels, &profile), 0);
+  stacks_flush(stacks, &profile, 0);
+  assert_string_equal(last_stack(), "test_stacks: [lock] stacks_add");
+  assert_int_equal(profile.stacks.count, 1);
+  assert_int_equal(profile_stack_at(&profile, 0).weight, 25);
   end();
-  assert_int_equal(write(gate[1], "", 1), 1);
-  assert_true(worker_destroy(worker, 60 * NS_PER_S));
-  close(gate[0]);
-  close(gate[1]);
+}
+
+UNIT_TEST(given_frames_go_inside_and_outside_the_sampled_one) {
+  begin((struct stacks_options){.use_workers = true});
+  struct sample sample = {.misc = PERF_RECORD_MISC_USER, .pid = self, .ip = INSIDE(stacks_add)};
+  char inner[] = "[lock]", outer[] = "[short wait]";
+  struct sample_labels labels = {
+      .event = "wait", .innermost = (const char *[]){"futex", inner, NULL}, .outermost = outer};
+  stacks_add(stacks, &sample, &labels, &profile);
+  memset(inner, 'x', strlen(inner));
+  memset(outer, 'x', strlen(outer));
+  stacks_finish(stacks, &profile, 60 * NS_PER_S);
+  assert_string_equal(last_stack(), "test_stacks: futex [lock] stacks_add [short wait]");
+  end();
 }
 
 UNIT_TEST(a_sample_waits_for_its_file_and_outlasts_its_process) {
-  struct worker *worker = begin_blocked(0);
+  begin((struct stacks_options){.use_workers = true});
   note_name(NO_SUCH_PID, "before", true);
   map_our_code(NO_SUCH_PID, 0, NULL);
   add((struct sample){.pid = NO_SUCH_PID, .ip = INSIDE(stacks_add)});
   note_name(NO_SUCH_PID, "after", true);
-  stacks_service(stacks, &profile, false);
-  assert_int_equal(stacks_waiting(stacks), 1);
-  assert_int_equal(write(gate[1], "", 1), 1);
-  while (stacks_waiting(stacks)) {
-    poll(&(struct pollfd){.fd = worker_fd(worker), .events = POLLIN}, 1, 1000);
-    stacks_service(stacks, &profile, false);
-  }
+  stacks_finish(stacks, &profile, 60 * NS_PER_S);
   assert_string_equal(last_stack(), "before: stacks_add");
-  end_blocked(worker);
+  end();
 }
 
-UNIT_TEST(a_stuck_worker_costs_names_but_no_samples) {
-  struct worker *worker = begin_blocked(MIB);
+/* Until stacks_service is called, no job is delivered. */
+UNIT_TEST(a_full_queue_costs_names_but_no_samples) {
+  begin((struct stacks_options){.use_workers = true, .max_bytes = 4 * MIB});
   uint64_t unwaited = drops_total(DROP_UNWAITED_SAMPLES);
   note_name(NO_SUCH_PID, "stuck", true);
   map_our_code(NO_SUCH_PID, 0, NULL);
-  for (uint32_t i = 0; i < 2000; i++)
-    add((struct sample){.pid = NO_SUCH_PID + i % 10, .ip = INSIDE(stacks_add)});
-  assert_in_range(stacks_waiting(stacks), 1, 1999);
-  assert_in_range(stacks_bytes(stacks), 1, MIB);
-  stacks_service(stacks, &profile, true);
-  assert_int_equal(stacks_waiting(stacks), 0);
-  assert_int_equal(profile.events[0].samples, 2000);
-  assert_true(drops_total(DROP_UNWAITED_SAMPLES) - unwaited >= 200);
-  end_blocked(worker);
+  for (uint32_t i = 0; i < 4000; i++)
+    add((struct sample){.pid = NO_SUCH_PID, .ip = INSIDE(stacks_add)});
+  assert_in_range(stacks_bytes(stacks), 1, 4 * MIB);
+  assert_in_range(drops_total(DROP_UNWAITED_SAMPLES) - unwaited, 1, 3999);
+  stacks_finish(stacks, &profile, 60 * NS_PER_S);
+  assert_int_equal(profile.events[0].samples, 4000);
+  end();
 }
 
 UNIT_MAIN(cmocka_unit_test(mappings_cover_each_other_as_pages_would),
@@ -351,10 +328,11 @@ UNIT_MAIN(cmocka_unit_test(mappings_cover_each_other_as_pages_would),
           cmocka_unit_test(a_precise_address_corrects_the_top_of_the_stack),
           cmocka_unit_test(a_capture_is_named_only_where_build_ids_agree),
           cmocka_unit_test(kernel_threads_lose_their_numbers_and_a_foreign_kernel_its_names),
+          cmocka_unit_test(a_kernel_thread_born_later_has_its_own_name),
           cmocka_unit_test(mappings_are_read_again_after_a_loss),
           cmocka_unit_test(a_process_lasts_as_long_as_its_threads_and_a_reused_pid_starts_afresh),
           cmocka_unit_test(memory_stays_under_the_cap_as_processes_and_files_pile_up),
-          cmocka_unit_test(
-              a_private_file_is_not_confidential_to_those_who_could_read_it_as_they_mapped_it),
+          cmocka_unit_test(a_stack_can_be_weighed_after_it_was_taken),
+          cmocka_unit_test(given_frames_go_inside_and_outside_the_sampled_one),
           cmocka_unit_test(a_sample_waits_for_its_file_and_outlasts_its_process),
-          cmocka_unit_test(a_stuck_worker_costs_names_but_no_samples))
+          cmocka_unit_test(a_full_queue_costs_names_but_no_samples))

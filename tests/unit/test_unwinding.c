@@ -1,7 +1,7 @@
 /* Unwinds this program's own stack, as a sample would hold it, on whichever CPU runs the tests. */
-#include "stacks/architecture.h"
 #include "stacks/stacks.h"
 #include "unit.h"
+#include "unwind/architecture.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -104,14 +104,18 @@ UNIT_TEST(every_length_of_the_copy_gives_the_true_frames_and_says_if_they_are_al
   static const char *const expected[] = {"take_sample", "with_variable_frame", "with_expression",
                                          "outermost"};
   struct stacks *stacks;
-  assert_int_equal(stacks_create(&(struct stacks_options){.max_bytes = 64 * MIB}, &stacks), 0);
+  assert_int_equal(
+      stacks_create(&(struct stacks_options){.max_bytes = 64 * MIB, .own_processes = true},
+                    &stacks),
+      0);
   sample_a_thread();
   size_t whole_size = sample.stack_size, whole_depth = 0, depth = SIZE_MAX;
   for (size_t shorter = 0; shorter <= whole_size; shorter += 8) {
     struct profile profile;
     assert_int_equal(profile_init(&profile, MIB), 0);
     sample.stack_size = whole_size - shorter;
-    stacks_add(stacks, &sample, &(struct sample_tally){.event = "cpu", .weight = 1}, &profile);
+    stacks_add(stacks, &sample, &(struct sample_labels){.event = "cpu", .weight = 1}, &profile);
+    stacks_flush(stacks, &profile, 0);
     struct profile_stack found = profile_stack_at(&profile, 0);
     whole_depth = shorter ? whole_depth : found.depth;
     assert_in_range(found.depth, 1, depth);
@@ -125,7 +129,7 @@ UNIT_TEST(every_length_of_the_copy_gives_the_true_frames_and_says_if_they_are_al
   }
   assert_true(whole_depth > ARRAY_LENGTH(expected));
   assert_int_equal(depth, 1);
-  stacks_destroy(stacks);
+  stacks_destroy(stacks, 0);
 }
 
 UNIT_MAIN(cmocka_unit_test(every_length_of_the_copy_gives_the_true_frames_and_says_if_they_are_all))

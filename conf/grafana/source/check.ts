@@ -24,7 +24,7 @@ function optionsModule(type: string): string | undefined {
 }
 
 function panelsOf(dashboard: Dashboard): Panel[] {
-  return (dashboard.panels ?? []).filter((panel) => panel.type !== 'row') as Panel[];
+  return (dashboard.panels ?? []).flatMap((panel) => ('panels' in panel ? panel.panels : [panel]));
 }
 
 /** The dashboard as literals, for the compiler to check against the schema's types. */
@@ -43,14 +43,15 @@ function asTypeScript(dashboard: Dashboard): string {
       );
     }
   }
-  return lines.join('\n');
+  return [...new Set(lines)].join('\n');
 }
 
 function schemaFaults(files: string[]): string[] {
   const sourceOf = (file: string): string => join(__dirname, `dashboard-${files.indexOf(file)}.ts`);
   const texts = new Map(files.map((file) => [sourceOf(file), asTypeScript(readJson(file))]));
-  const options = { strict: true, module: ts.ModuleKind.Node16, types: [] };
+  const options = { strict: true, module: ts.ModuleKind.Node16, lib: ['lib.es5.d.ts'], types: [] };
   const host = ts.createCompilerHost(options);
+  host.jsDocParsingMode = ts.JSDocParsingMode.ParseNone;
   host.readFile = (name) => texts.get(name) ?? ts.sys.readFile(name);
   const program = ts.createProgram([...texts.keys()], options, host);
   return files.flatMap((file) =>
@@ -60,17 +61,25 @@ function schemaFaults(files: string[]): string[] {
   );
 }
 
+function isPanelType(type: string): boolean {
+  // The flame graph has no options, and so no schema.
+  return type === 'flamegraph' || optionsModule(type) !== undefined;
+}
+
 function isUnit(unit: string | undefined): boolean {
   return Object.values<unknown>(units).includes(unit) || /^suffix:./.test(unit ?? '');
 }
 
 function panelFaults(panel: Panel): string[] {
-  const used = [panel.fieldConfig?.defaults.unit];
+  const overridden = (panel.fieldConfig?.overrides ?? []).flatMap(({ properties }) =>
+    properties.filter(({ id }) => id === 'unit').map(({ value }) => value),
+  );
+  const used = [panel.fieldConfig?.defaults.unit, ...overridden];
   if (panel.type === 'heatmap') {
     used.push(panel.options.yAxis.unit);
   }
   return [
-    ...(optionsModule(panel.type) ? [] : [`unknown panel type ${panel.type}`]),
+    ...(isPanelType(panel.type) ? [] : [`unknown panel type ${panel.type}`]),
     ...used.filter((unit) => !isUnit(unit)).map((unit) => `unknown unit ${unit}`),
     ...(panel.description ? [] : ['no description']),
   ];

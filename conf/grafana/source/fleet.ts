@@ -1,122 +1,120 @@
-// All hosts: their merged latency, the worst of them, and the code that they run.
+// All hosts: the worst hosts and services, the code that they run, and their merged latency.
 import type { Dashboard } from '@grafana/grafana-foundation-sdk/dashboard';
 import * as units from '@grafana/grafana-foundation-sdk/units';
-import { CPUS, CYCLES, NEEDS, Page } from './panels';
-import { EACH } from './store';
-import type { Histogram, Series, Store } from './store';
+import { MEASURES, SHARE } from './measures';
+import type { Measure } from './measures';
+import { CYCLES, NEEDS, Page } from './panels';
+import type { Caption } from './panels';
+import { EACH, health } from './store';
+import type { Histogram, Store } from './store';
 
-function latency(page: Page, store: Store): void {
-  const kinds: [string, Histogram, string, string][] = [
-    ['Load latency: $source', { plugin: 'memload', subject: '$source' }, CYCLES, NEEDS.pebs],
-    ['Probe latency', { plugin: 'probe' }, units.Nanoseconds, NEEDS.probe],
-    ['Task latency: $task', { plugin: 'task', subject: '$task' }, units.Nanoseconds, NEEDS.tasks],
-  ];
-  page.row('How slow is the fleet?');
-  for (const [title, histogram, unit, needs] of kinds) {
-    const description =
-      `Percentiles of the merged buckets of all hosts. ${store.notes.percentiles} If p99 rises ` +
-      'alone, a few hosts are slow: find them below.';
-    page.lines({ title, description, unit, needs }, ...store.percentiles(histogram));
-  }
-  for (const [title, histogram, unit, needs] of kinds) {
-    const description =
-      'The buckets of all hosts, added up. Separate bands are often separate kinds of hardware; ' +
-      'open one host of each.';
-    page.heatmap(
-      { title: `${title}, distribution`, description, unit, needs },
-      store.buckets(histogram, 'fleet'),
-    );
+type Ranked = 'Hosts' | 'Services';
+
+function worst(page: Page, store: Store, what: Ranked, width: number, measures: Measure[]): void {
+  for (const measure of measures) {
+    const scope = what === 'Services' ? EACH : 'all';
+    const series = measure === MEASURES.probe ? measure.series : { ...measure.series, scope };
+    const end = measure.worstIsLowest ? 'bottom' : 'top';
+    const caption = {
+      title: `${what}: ${measure.title}`,
+      description: `Means over the time range. ${measure.reading}`,
+      needs: what === 'Services' ? `Needs the Cgroup option. ${measure.needs}` : measure.needs,
+      width,
+      height: 7,
+    };
+    page.table(caption, store.worst({ title: measure.title, series }, end), [measure], end);
   }
 }
 
-/** `scope` is all for hosts and EACH for cgroups. */
-function worst(page: Page, store: Store, what: string, scope: string): void {
-  const add = (
-    title: string,
-    reading: string,
-    unit: string,
-    needs: string,
-    series: Series,
-  ): void => {
-    const end = series.names?.[0] === 'ipc' ? 'bottom' : 'top';
-    const description = `Means over the time range. ${reading}`;
-    const hint = scope === EACH ? `Needs the Cgroup option. ${needs}` : needs;
-    page.ranking(
-      { title: `${what}: ${title}`, description, unit, needs: hint },
-      store.worst(series, end),
-      end,
-    );
-  };
-  page.row(`Which ${what.toLowerCase()} are worst?`);
-  add(
-    'backend bound',
-    'These wait for memory or for execution units. Level 2 in the host view tells which.',
-    units.Percent,
-    NEEDS.topdown,
-    { plugin: 'topdown', type: 'percent', scope, names: ['backend_bound'] },
+function latency(
+  page: Page,
+  store: Store,
+  histogram: Histogram,
+  caption: Omit<Caption, 'description'>,
+): void {
+  const percentiles =
+    `Percentiles of the merged buckets of all hosts. ${store.notes.percentiles} If p99 rises ` +
+    'alone, a few hosts are slow.';
+  const distribution =
+    'The buckets of all hosts, added up. Separate bands are often separate kinds of hardware; ' +
+    'open one host of each.';
+  page.lines({ ...caption, description: percentiles, width: 12 }, ...store.percentiles(histogram));
+  page.heatmap(
+    { ...caption, title: `${caption.title} as a heatmap`, description: distribution, width: 12 },
+    store.buckets(histogram, 'fleet'),
   );
-  add(
-    'CPUs lost in the frontend',
-    'Share times load, so the idle stay out of it. Better code layout pays most on these.',
-    CPUS,
-    NEEDS.topdown,
-    { plugin: 'metric', type: 'gauge', scope, names: ['frontend_stalled_cpus'] },
-  );
-  add(
-    'lowest IPC',
-    'Compare those that run the same program, and check in the host view that they are busy.',
-    units.NoUnit,
-    NEEDS.pmu,
-    { plugin: 'metric', type: 'gauge', scope, names: ['ipc'] },
-  );
-  add(
-    'p99 of $source loads',
-    'Look for a program that streams through memory on the same socket.',
-    CYCLES,
-    NEEDS.pebs,
-    { plugin: 'memload', type: 'latency', subject: '$source', scope, names: ['p99_cycles'] },
-  );
-  add(
-    'slow $task tasks',
-    'Tasks over SlowMs in an interval. Run `cpustall report --since` on the first host.',
-    units.Short,
-    NEEDS.tasks,
-    { plugin: 'task', type: 'count', subject: '$task', scope, names: ['slow_samples'] },
-  );
-  if (scope === EACH) {
-    add(
-      'busy CPUs',
-      'The largest users of CPU time. Start with one that is also high in another table.',
-      CPUS,
-      NEEDS.counters,
-      { plugin: 'metric', type: 'gauge', scope, names: ['busy_cpus'] },
-    );
-  } else {
-    add(
-      'p90 of the probe',
-      'Among hosts of one kind, an outlier has a busy neighbour or slower memory: move work off it.',
-      units.Nanoseconds,
-      NEEDS.probe,
-      { plugin: 'probe', type: 'latency', subject: EACH, names: ['p90_ns'] },
-    );
-  }
 }
 
-function code(page: Page, store: Store): void {
-  page.row('Where in the code, and how is cpustall?');
-  page.ranking(
+function overview(page: Page, store: Store): void {
+  const { cpus, cpuPressure, throttled, ioPressure, memoryPressure, mutex, disk, probe } = MEASURES;
+  page.row('Which hosts run, wait or stall?');
+  worst(page, store, 'Hosts', 6, [cpus, cpuPressure, ioPressure, probe]);
+  page.row('Which services?');
+  worst(page, store, 'Services', 12, [cpus, cpuPressure, throttled, ioPressure, mutex, disk]);
+  page.row('Which function?');
+  page.table(
     {
-      title: 'Functions by their own share: $event',
+      title: 'Functions by their own share of $event samples',
       description:
         `A function has one name on every host. ${store.notes.fleetProfile} Tuning the first ones ` +
         'saves the most.',
-      unit: units.Percent,
       needs: NEEDS.stacks,
       width: 24,
     },
-    store.profile('function_self', 'fleet'),
+    store.profile('function_self', 'fleet', SHARE.title),
+    [SHARE],
   );
-  const health = { plugin: 'health', type: 'gauge', scope: 'all' };
+  page.collapsedRow('Flame graph (needs Pyroscope)');
+  page.flameGraph(
+    {
+      title: 'Flame graph of CPU time',
+      description: 'Whole stacks of every host that pushes them, over the time range.',
+    },
+    'cpu',
+  );
+  page.collapsedRow('What else do they wait for?');
+  worst(page, store, 'Hosts', 12, [mutex, disk, memoryPressure]);
+  worst(page, store, 'Services', 12, [memoryPressure]);
+}
+
+function details(page: Page, store: Store): void {
+  const { backend, frontendCpus, ipc, loads, slowTasks } = MEASURES;
+  const both = (measures: Measure[]): void => {
+    for (const measure of measures) {
+      worst(page, store, 'Hosts', 12, [measure]);
+      worst(page, store, 'Services', 12, [measure]);
+    }
+  };
+  page.collapsedRow('How slow are tasks? (needs ITT)');
+  latency(
+    page,
+    store,
+    { plugin: 'task', subject: '$task' },
+    { title: 'Latency of task $task', unit: units.Nanoseconds, needs: NEEDS.tasks },
+  );
+  both([slowTasks]);
+  page.collapsedRow('Which stall in the core? (needs a PMU)');
+  both([backend, frontendCpus, ipc]);
+  page.collapsedRow('How slow are loads? (needs Intel PEBS)');
+  latency(
+    page,
+    store,
+    { plugin: 'memload', subject: '$source' },
+    { title: 'Latency of $source loads', unit: CYCLES, needs: NEEDS.pebs },
+  );
+  both([loads]);
+  page.collapsedRow('How slow is memory?');
+  latency(
+    page,
+    store,
+    { plugin: 'probe' },
+    { title: 'Probe latency', unit: units.Nanoseconds, needs: NEEDS.probe },
+  );
+}
+
+function plugin(page: Page, store: Store): void {
+  const cost = { title: 'CPU use', series: health('cpu_percent') };
+  page.collapsedRow('How is cpustall itself?');
   page.lines(
     {
       title: 'Hosts on which each signal works',
@@ -127,30 +125,29 @@ function code(page: Page, store: Store): void {
       needs: NEEDS.plugin,
       width: 12,
     },
-    store.total({
-      ...health,
-      names: ['counters', 'topdown', 'memloads', 'probe', 'stacks', 'tasks'],
-    }),
+    store.total(
+      health('counters', 'topdown', 'bandwidth', 'memloads', 'probe', 'stacks', 'waits', 'tasks'),
+    ),
   );
-  page.ranking(
+  page.table(
     {
       title: "Hosts: cpustall's CPU use",
       description:
         'Of one CPU, over the time range. To spend less on a host, lower its MaxCpuPercent.',
-      unit: units.Percent,
       needs: NEEDS.plugin,
       width: 12,
+      height: 8,
     },
-    store.worst({ ...health, names: ['cpu_percent'] }, 'top'),
+    store.worst(cost, 'top'),
+    [{ title: cost.title, unit: units.Percent, decimals: 2 }],
   );
 }
 
 export function fleetDashboard(store: Store): Dashboard {
-  const page = new Page(store, 'fleet', 'Latency over all hosts, and the worst hosts and cgroups');
+  const page = new Page(store, 'fleet', 'The worst hosts and services, and latency over all hosts');
   page.subjectVariables();
-  latency(page, store);
-  worst(page, store, 'Hosts', 'all');
-  worst(page, store, 'Cgroups', EACH);
-  code(page, store);
+  for (const section of [overview, details, plugin]) {
+    section(page, store);
+  }
   return page.build();
 }

@@ -1,109 +1,222 @@
-// One host, read from top to bottom: is it stalling, why, how slow, where.
+// One host, from top to bottom: what holds it back, which service, which function, and details.
 import type { Dashboard } from '@grafana/grafana-foundation-sdk/dashboard';
 import * as units from '@grafana/grafana-foundation-sdk/units';
-import { CPUS, CYCLES, NEEDS, Page } from './panels';
-import { EACH } from './store';
-import type { Query, Series, Store } from './store';
+import { MEASURES, SHARE } from './measures';
+import { bandwidth, loads, probe, stalls } from './host_hardware';
+import { plugin } from './host_health';
+import { CPUS, NEEDS, Page, THREADS } from './panels';
+import { EACH, health } from './store';
+import type { Profile, Series, Store } from './store';
 
-function gauges(store: Store, plugin: 'metric' | 'health', ...names: string[]): Query {
-  return store.lines({
-    plugin,
-    type: 'gauge',
-    scope: plugin === 'health' ? 'all' : '$scope',
-    names,
-  });
-}
-
-function shares(store: Store, plugin: string): Query {
-  return store.lines({ plugin, type: 'percent', scope: '$scope' });
-}
-
-function signals(page: Page, store: Store): void {
-  page.row('What does this host measure?');
-  for (const [name, title, absent] of [
-    ['counters', 'Counters', 'off'],
-    ['topdown', 'Top-down counters', 'off, or not on this CPU'],
-    ['memloads', 'Load sampling', 'off, or no PEBS'],
-    ['probe', 'Memory probe', 'off, or not on this machine'],
-    ['stacks', 'Stacks', 'off'],
-    ['tasks', 'Tasks', 'off'],
-  ]) {
-    const description =
-      'The panels of a signal that is not working stay empty. Stacks, the probe and tasks need no ' +
-      'PMU. For the reason and the remedy, run `cpustall doctor` on the host.';
-    page.signal(
-      { title, description, unit: units.NoUnit, needs: absent, width: 4 },
-      gauges(store, 'health', name),
+function tiles(page: Page, store: Store): void {
+  page.tile(
+    {
+      title: 'cpustall sends',
+      description: 'If it sends nothing, every panel is empty. Run `cpustall doctor` on the host.',
+      unit: 'suffix: series',
+      needs: 'nothing',
+    },
+    { title: 'Series', unit: units.NoUnit, decimals: 0 },
+    store.lines(health('series')),
+  );
+  for (const [title, measure, unit, needs] of [
+    ['Running on', MEASURES.cpus, CPUS, 'no data'],
+    ['Waits for a CPU', MEASURES.cpuPressure, units.Percent, 'no data'],
+    ['Waits for I/O', MEASURES.ioPressure, units.Percent, 'no data'],
+    ['Waits for memory', MEASURES.memoryPressure, units.Percent, 'no data'],
+    ['Waits for a mutex', MEASURES.mutex, THREADS, 'no data'],
+    ['Frontend stalls', MEASURES.frontend, units.Percent, 'no PMU data'],
+    ['Backend stalls', MEASURES.backend, units.Percent, 'no PMU data'],
+  ] as const) {
+    const description = `${measure.reading} It is the mean of the last five minutes, or of a range that you zoom in on.`;
+    page.tile(
+      { title, description, unit, needs },
+      measure,
+      store.lines({ ...measure.series, scope: '$scope' }),
     );
   }
 }
 
-function stalling(page: Page, store: Store): void {
-  page.row('Is it stalling?');
-  page.stacked(
-    {
-      title: 'Top-down',
-      description:
-        'Where the pipeline slots of busy CPUs go. Only retiring is useful work; look the largest ' +
-        'other share up under "Why?". Check Busy CPUs first, as an idle host is mostly frontend bound.',
-      unit: units.Percent,
-      needs: NEEDS.topdown,
-      width: 12,
-    },
-    shares(store, 'topdown'),
-  );
+function overview(page: Page, store: Store): void {
+  const size = { width: 6, height: 7 };
+  page.row('Is it running, waiting or stalling?');
+  tiles(page, store);
   page.lines(
     {
-      title: 'Instructions per cycle',
+      ...size,
+      title: 'Running: CPUs by service',
       description:
-        'A fall under the same load means more stalls. Compare it with last week rather than with ' +
-        'other programs, then see which top-down share grew.',
-      unit: units.NoUnit,
-      needs: NEEDS.pmu,
-      width: 6,
-    },
-    gauges(store, 'metric', 'ipc'),
-  );
-  page.lines(
-    {
-      title: 'Busy CPUs',
-      description:
-        'How much work the shares stand for, and how many CPUs of it wait for instructions. While ' +
-        'it is near zero, ignore the shares.',
-      unit: CPUS,
+        'The whole target, as all, and each Cgroup scope. If one rises, choose it as Service and ' +
+        'read the functions below. A fall may be a quota or a lock: see the next two graphs.',
+      unit: units.Short,
       needs: NEEDS.counters,
-      width: 6,
     },
-    gauges(store, 'metric', 'busy_cpus', 'frontend_stalled_cpus'),
+    store.byScope(MEASURES.cpus.series),
+  );
+  page.lines(
+    {
+      ...size,
+      title: 'Waiting: pressure',
+      description:
+        'The share of time in which some threads, or all of them (full), were held back. ' +
+        'throttled: raise the CPU quota. cpu_some without it: a neighbour has the CPUs. steal: ' +
+        'the hypervisor has them.',
+      unit: units.Percent,
+      needs: NEEDS.pressure,
+    },
+    store.lines({ plugin: 'pressure', type: 'percent', scope: '$scope' }),
+  );
+  page.lines(
+    {
+      ...size,
+      title: 'Waiting: threads',
+      description:
+        'The mean number for each reason; mutex is a part of lock. Threads that wait for work are ' +
+        'among them, so look for a change, and then at the functions that wait.',
+      unit: units.Short,
+      needs: NEEDS.waits,
+    },
+    store.lines({ plugin: 'wait', type: 'gauge', scope: '$scope' }),
+  );
+  page.lines(
+    {
+      ...size,
+      title: 'Stalling: latency of memory',
+      description:
+        "The p90 of the plugin's own timed loads from each node, which needs no PMU. When it " +
+        'rises, every program on the host stalls for longer at each cache miss.',
+      unit: units.Nanoseconds,
+      needs: NEEDS.probe,
+    },
+    store.lines(MEASURES.probe.series),
   );
 }
 
-function causes(page: Page, store: Store): void {
-  page.row('Why?');
-  page.stacked(
+function services(page: Page, store: Store): void {
+  const { cpus, cpuPressure, throttled, ioPressure, memoryPressure, mutex, disk } = MEASURES;
+  const measures = [
+    cpus,
+    cpuPressure,
+    throttled,
+    ioPressure,
+    memoryPressure,
+    mutex,
+    disk,
+    MEASURES.frontend,
+    MEASURES.backend,
+  ];
+  const columns = measures.map(({ title, series }) => ({
+    title,
+    series: { ...series, scope: EACH },
+  }));
+  page.row('Which service?');
+  page.table(
     {
-      title: 'Top-down level 2',
+      title: 'Services',
       description:
-        'Each share, split in two. memory_bound: go on to load latency. core_bound: look for ' +
-        'divisions and long dependency chains. fetch_latency: see the frontend causes. ' +
-        'branch_mispredicts: try profile-guided optimisation.',
-      unit: units.Percent,
-      needs: NEEDS.detail,
-      width: 12,
+        'Means over the time range, so zoom in on an incident. A figure is red over the limit of ' +
+        'its alert. Click a heading to sort, and a service to narrow the page to it.',
+      needs: NEEDS.cgroups,
+      width: 24,
+      height: 8,
     },
-    shares(store, 'topdown_l2'),
+    store.services(columns),
+    measures,
   );
+}
+
+function functions(page: Page, store: Store): void {
+  const kinds = [
+    {
+      event: 'cpu',
+      state: 'Running',
+      verb: 'run',
+      column: 'CPUs',
+      unit: CPUS,
+      what: 'The CPUs that each function itself keeps busy.',
+    },
+    {
+      event: 'wait',
+      state: 'Waiting',
+      verb: 'wait',
+      column: 'Threads',
+      unit: THREADS,
+      what: 'The threads that wait in each function.',
+    },
+  ] as const;
+  page.row('Which function?');
+  for (const { event, state, unit, what } of kinds) {
+    const description = `${what} A band that widens shows what changed, and when.`;
+    page.functionLines(
+      { title: `${state} functions over time`, description, unit, needs: NEEDS.stacks, width: 12 },
+      store.functionLines(event),
+    );
+  }
+  for (const { event, verb, column, what } of kinds) {
+    const description =
+      `${what} It is the mean over the time range; other is all that is outside the top list. ` +
+      '`cpustall stack HASH` prints a full name.';
+    page.table(
+      { title: `Functions that ${verb}`, description, needs: NEEDS.stacks, width: 12 },
+      store.functions(event, column),
+      [{ title: column, unit: units.NoUnit, decimals: 3 }],
+    );
+  }
+}
+
+function flameGraphs(page: Page): void {
+  const description =
+    'Whole stacks of this host and service, over the time range. A profile covers a minute, and ' +
+    'arrives about a minute late.';
+  page.collapsedRow('Flame graphs (needs Pyroscope)');
+  page.flameGraph({ title: 'Flame graph of CPU time', description }, 'cpu');
+  page.flameGraph({ title: 'Flame graph of waits', description }, 'wait');
+}
+
+function stacks(page: Page, store: Store): void {
+  const add = (title: string, profile: Profile, width: number, description: string): void =>
+    page.table(
+      { title, description, needs: NEEDS.stacks, width },
+      store.profile(profile, 'host', SHARE.title),
+      [SHARE],
+    );
+  page.collapsedRow('Which callers and stacks, for any event?');
+  add(
+    'Functions by their own share of $event samples',
+    'function_self',
+    12,
+    'The share of samples in the function itself, over the time range. Zoom in on an incident ' +
+      'to see what ran then. `cpustall stack HASH` prints the full name.',
+  );
+  add(
+    'Functions and their callees by share of $event samples',
+    'function_total',
+    12,
+    'The share of samples with the function anywhere on the stack, so these add up to more ' +
+      'than 100%. Look for the innermost one that could be called less often.',
+  );
+  add(
+    'Stacks by share of $event samples',
+    'stack',
+    24,
+    'The innermost frames of the hottest stacks, outer first. `cpustall stack HASH` prints a ' +
+      'whole one.',
+  );
+}
+
+function scheduler(page: Page, store: Store): void {
+  page.collapsedRow('What does the scheduler do?');
   page.lines(
     {
-      title: 'Frontend causes',
+      title: 'Run-queue delay',
       description:
-        'Shares of cycles, which may overlap. icache and branch_resteers: improve code layout with ' +
-        'PGO or BOLT. itlb: put the code on huge pages. dsb_switches: shrink the hot loops.',
-      unit: units.Percent,
-      needs: NEEDS.causes,
-      width: 6,
+        'The mean time from being ready to getting a CPU. A request pays it each time that one of ' +
+        'its threads wakes. If it rises, see the pressure for the cause.',
+      unit: units.Nanoseconds,
+      needs: NEEDS.waits,
+      width: 12,
     },
-    shares(store, 'frontend'),
+    store.lines({ plugin: 'wait', type: 'latency', scope: '$scope' }),
   );
   page.lines(
     {
@@ -113,113 +226,23 @@ function causes(page: Page, store: Store): void {
         'affinity or an allocator that keeps its pages.',
       unit: units.CountsPerSecond,
       needs: NEEDS.counters,
-      width: 6,
+      width: 12,
     },
     store.lines({
       plugin: 'events',
       type: 'derive',
-      scope: '$scope',
+      scope: '$part',
       names: ['context_switches', 'cpu_migrations', 'page_faults'],
-    }),
-  );
-}
-
-function loads(page: Page, store: Store): void {
-  const series: Series = { plugin: 'memload', type: 'latency', scope: '$scope' };
-  page.row('How slow are loads?');
-  page.heatmap(
-    {
-      title: 'Load latency: $source, whole host',
-      description:
-        'Loads that took longer than Threshold, by latency. A band that moves up is contention for ' +
-        'bandwidth; a second band is another kind of memory. Compare dram with remote_dram.',
-      unit: CYCLES,
-      needs: NEEDS.pebs,
-      width: 12,
-    },
-    store.buckets({ plugin: 'memload', subject: '$source' }, 'host'),
-  );
-  page.lines(
-    {
-      title: 'Load percentiles: $source',
-      description:
-        'If p50 rises with p99, memory is saturated; if p99 rises alone, look for bursts. Find the ' +
-        'code with Event "memloads" in <Stacks>.',
-      unit: CYCLES,
-      needs: NEEDS.pebs,
-      width: 12,
-    },
-    store.lines({
-      ...series,
-      subject: '$source',
-      names: ['p50_cycles', 'p90_cycles', 'p99_cycles'],
-    }),
-  );
-  page.lines(
-    {
-      title: 'Load p99 by source',
-      description:
-        'A gap is an interval with under 100 samples. Slow hitm or remote_hitm loads are threads ' +
-        'that write to one cache line: pad or split the data.',
-      unit: CYCLES,
-      needs: NEEDS.pebs,
-      width: 12,
-    },
-    store.lines({ ...series, subject: EACH, names: ['p99_cycles'] }),
-  );
-  page.lines(
-    {
-      title: 'Sampled loads by source',
-      description:
-        'Samples in each interval; all is the sum of the others. If much is remote, bind the ' +
-        'process and its memory to one node.',
-      unit: units.Short,
-      needs: NEEDS.pebs,
-      width: 12,
-    },
-    store.lines({ ...series, type: 'count', subject: EACH, names: ['samples'] }),
-  );
-}
-
-function probe(page: Page, store: Store): void {
-  page.row('How slow is memory?');
-  page.heatmap(
-    {
-      title: 'Probe latency',
-      description:
-        "The plugin's own timed loads from local memory. A rise with no rise in your own load " +
-        'points to a neighbour on the same hardware.',
-      unit: units.Nanoseconds,
-      needs: NEEDS.probe,
-      width: 12,
-    },
-    store.buckets({ plugin: 'probe' }, 'host'),
-  );
-  page.lines(
-    {
-      title: 'Probe percentiles by node',
-      description:
-        'Compare each node with its own quiet hours. If one node is slower than the rest, move ' +
-        'work off it.',
-      unit: units.Nanoseconds,
-      needs: NEEDS.probe,
-      width: 12,
-    },
-    store.lines({
-      plugin: 'probe',
-      type: 'latency',
-      subject: EACH,
-      names: ['p50_ns', 'p90_ns', 'p99_ns'],
     }),
   );
 }
 
 function tasks(page: Page, store: Store): void {
   const series: Series = { plugin: 'task', type: 'latency', scope: '$scope' };
-  page.row('How slow are tasks?');
+  page.collapsedRow('How slow are tasks? (needs ITT)');
   page.heatmap(
     {
-      title: 'Task latency: $task, whole host',
+      title: 'Latency of task $task on the whole host',
       description:
         'The time from ITT begin to end. Two bands are two paths through the code; ' +
         '`cpustall report` shows the stacks of each task.',
@@ -230,10 +253,10 @@ function tasks(page: Page, store: Store): void {
   );
   page.lines(
     {
-      title: 'Task percentiles: $task',
+      title: 'Percentiles of task $task',
       description:
-        'p99 needs 100 tasks in an interval. If these rise and the stalls above do not, the task ' +
-        'waits off the CPU: look at locks and I/O.',
+        'p99 needs 100 tasks in an interval. If these rise and the stalls do not, the task ' +
+        'waits off the CPU: see the functions that wait.',
       unit: units.Nanoseconds,
       needs: NEEDS.tasks,
     },
@@ -252,113 +275,31 @@ function tasks(page: Page, store: Store): void {
   );
 }
 
-function code(page: Page, store: Store): void {
-  const caption = { unit: units.Percent, needs: NEEDS.stacks, width: 12 };
-  page.row('Where in the code?');
-  page.ranking(
-    {
-      ...caption,
-      title: 'Functions by their own share: $event',
-      description:
-        'The share of samples in the function itself, over the time range. Zoom in on an incident ' +
-        'to see what ran then. `cpustall stack HASH` prints the full name.',
-    },
-    store.profile('function_self', 'host'),
-  );
-  page.ranking(
-    {
-      ...caption,
-      title: 'Functions with their callees: $event',
-      description:
-        'The share of samples with the function anywhere on the stack, so these add up to more ' +
-        'than 100%. Look for the innermost one that could be called less often.',
-    },
-    store.profile('function_total', 'host'),
-  );
-  page.ranking(
-    {
-      ...caption,
-      title: 'Stacks: $event',
-      description:
-        'The innermost frames of the hottest stacks, outer first. `cpustall stack HASH` prints a ' +
-        'whole one, and `cpustall report --format html` draws the flame graph.',
-      width: 24,
-    },
-    store.profile('stack', 'host'),
-  );
-}
-
-function health(page: Page, store: Store): void {
-  const caption = { needs: NEEDS.plugin, width: 6 };
-  page.row('How is cpustall itself?');
-  page.lines(
-    {
-      ...caption,
-      title: 'CPU use',
-      description:
-        'Of one CPU. At MaxCpuPercent sampling slows down; raise that for more samples, or lower it ' +
-        'to spend less.',
-      unit: units.Percent,
-    },
-    gauges(store, 'health', 'cpu_percent'),
-  );
-  page.lines(
-    {
-      ...caption,
-      title: 'Memory',
-      description:
-        'If it stays at MaxMemoryMiB and evicted_files rises under Drops, raise the limit.',
-      unit: units.BytesIEC,
-    },
-    gauges(store, 'health', 'memory_bytes'),
-  );
-  page.lines(
-    {
-      ...caption,
-      title: 'Complete stacks',
-      description:
-        'Stacks that were unwound to their root. If it is low, raise StackSize; code with no unwind ' +
-        'tables and no frame pointers also cuts them short.',
-      unit: units.Percent,
-      needs: NEEDS.stacks,
-    },
-    gauges(store, 'health', 'complete_stacks_percent'),
-  );
-  page.lines(
-    {
-      ...caption,
-      title: 'Series',
-      description:
-        'Values sent in each interval. At MaxSeries some are left out: narrow the Cgroup patterns, ' +
-        'or turn ReportByCpu off.',
-      unit: units.Short,
-    },
-    gauges(store, 'health', 'series'),
-  );
-  page.lines(
-    {
-      ...caption,
-      title: 'Drops',
-      description:
-        'What was lost or hit a cap. Steady lost_samples make the shares less certain: lower ' +
-        'Frequency or StackSize.',
-      unit: units.CountsPerSecond,
-      width: 24,
-    },
-    store.lines({ plugin: 'drops', type: 'derive', scope: 'all' }),
-  );
-}
-
 export function hostDashboard(store: Store): Dashboard {
   const page = new Page(
     store,
     'host',
-    'Whether the CPUs of one host stall, why, how long and where',
+    'Whether one host runs, waits or stalls, in which service and function',
   );
   page.variable('host', 'Host', store.hosts());
-  page.variable('scope', 'Scope', store.scopes(), 'all');
+  page.variable('scope', 'Service', store.scopes(), 'all');
+  page.variable('part', 'Counters of', store.parts(), 'all');
   page.subjectVariables();
-  for (const section of [signals, stalling, causes, loads, probe, tasks, code, health]) {
+  const sections = [
+    overview,
+    services,
+    functions,
+    flameGraphs,
+    stacks,
+    scheduler,
+    tasks,
+    stalls,
+    bandwidth,
+    loads,
+    probe,
+    plugin,
+  ];
+  for (const section of sections) {
     section(page, store);
   }
   return page.build();

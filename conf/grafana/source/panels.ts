@@ -4,25 +4,38 @@ import * as common from '@grafana/grafana-foundation-sdk/common';
 import * as dashboard from '@grafana/grafana-foundation-sdk/dashboard';
 import * as heatmap from '@grafana/grafana-foundation-sdk/heatmap';
 import * as stat from '@grafana/grafana-foundation-sdk/stat';
-import * as table from '@grafana/grafana-foundation-sdk/table';
+import type * as table from '@grafana/grafana-foundation-sdk/table';
 import * as timeseries from '@grafana/grafana-foundation-sdk/timeseries';
-import { EACH } from './store';
-import type { Choices, Hosts, Query, Ranking, Store } from './store';
+import * as units from '@grafana/grafana-foundation-sdk/units';
+import { PYROSCOPE, profileQuery } from './pyroscope';
+import { EACH, SIGNAL_OFF, queryName } from './store';
+import type { Choices, Data, Hosts, Query, Rows, Store, TimedEvent } from './store';
+import { colourOver, tablePanel } from './tables';
+import type { Figure } from './tables';
 
 export const CYCLES = 'suffix: cycles';
 export const CPUS = 'suffix: CPUs';
+export const THREADS = 'suffix: threads';
 
 /** Why a panel may be empty. */
 export const NEEDS = {
-  counters: 'Counters are off. Run: cpustall doctor',
+  counters: 'Needs <Counters>. Run: cpustall doctor',
   pmu: 'Needs a PMU, which most virtual machines lack. Run: cpustall doctor',
   topdown: 'Needs a CPU with top-down counters. Run: cpustall doctor',
-  detail: 'Needs a CPU with top-down counters, and scope all or a socket',
-  causes: 'Needs ReportFrontendCauses true and an Intel PMU',
+  detail: 'Needs a CPU with top-down counters. Sent for Service all, not for cgroups',
+  flagged: 'No node is flagged, or the CPU has no top-down counters',
+  bottleneck: 'Needs Event "bottleneck" in <Stacks>, an Intel server PMU and a flagged node',
+  level3: 'Needs an Intel server PMU, and a flagged node or Level 3. Not sent for cgroups',
+  causes: 'Needs an Intel PMU, and fetch_latency flagged or ReportFrontendCauses true',
+  bandwidth: 'Needs Target "host" and the PMUs of memory controllers, which virtual machines lack',
+  misses: 'Needs the PMU of Sapphire Rapids or later, and memory_bound flagged or Level 3',
   pebs: 'Needs Intel PEBS load latency, and enough sampled loads. Run: cpustall doctor',
-  probe: 'The probe is off. Run: cpustall doctor',
+  probe: 'Needs <Probe>. Run: cpustall doctor',
   tasks: 'Needs a <Tasks> block and a program run with INTEL_LIBITTNOTIFY64',
-  stacks: 'No stacks: they are sent for scope all and for cgroups. Run: cpustall doctor',
+  stacks: 'No stacks in this range. Run: cpustall doctor',
+  pressure: 'Needs <Waits> and a kernel with psi=1. Run: cpustall doctor',
+  waits: 'Needs <Waits>. Run: cpustall doctor',
+  cgroups: 'To see each service, add to <Plugin cpustall>: Cgroup "system.slice/*.service"',
   plugin: 'No values from cpustall. Is collectd running, with the shipped writer set-up?',
 };
 
@@ -34,13 +47,19 @@ export interface Caption {
   needs: string;
   /** Of 24 columns. */
   width?: number;
+  /** In lines of 38 pixels. */
+  height?: number;
 }
 
 type AnyPanel =
   | timeseries.PanelBuilder
   | heatmap.PanelBuilder
   | stat.PanelBuilder
-  | table.PanelBuilder;
+  | table.PanelBuilder
+  | dashboard.PanelBuilder;
+
+/** A line that is drawn over this long a gap, in milliseconds, outlasts the counters' turns. */
+const LONGEST_TURN = 180_000;
 
 export function uid(view: Hosts, store: Store): string {
   return `cpustall-${view}-${store.type}`;
@@ -53,6 +72,8 @@ function datasource(store: Store): common.DataSourceRef {
 /** Lays panels out in the order in which they are added. */
 export class Page {
   private readonly builder: dashboard.DashboardBuilder;
+  /** Takes the panels until the next row begins. */
+  private closedRow?: dashboard.RowBuilder;
 
   constructor(
     private readonly store: Store,
@@ -93,7 +114,7 @@ export class Page {
     );
   }
 
-  /** $source, $task and $event. */
+  /** $source, $task, $event and the data source of flame graphs. */
   subjectVariables(): void {
     const sampled = (plugin: string): Choices =>
       this.store.subjects(
@@ -109,20 +130,52 @@ export class Page {
     );
     this.variable('task', 'Task', sampled('task'));
     this.variable('event', 'Event', sampled('stack'), 'cpu');
+    this.builder.withVariable(
+      new dashboard.DatasourceVariableBuilder('profiles').label('Pyroscope').type(PYROSCOPE),
+    );
   }
 
   row(title: string): void {
+    this.endRow();
     this.builder.withRow(new dashboard.RowBuilder(title));
+  }
+
+  /** Grafana runs no query of a collapsed row. */
+  collapsedRow(title: string): void {
+    this.endRow();
+    this.closedRow = new dashboard.RowBuilder(title);
   }
 
   lines(caption: Caption, ...queries: Query[]): void {
     this.add(this.graph(), caption, queries);
   }
 
+  /** For values that are measured in turns, or seldom sent. */
+  points(caption: Caption, ...queries: Query[]): void {
+    const panel = this.graph().showPoints(common.VisibilityMode.Always).spanNulls(LONGEST_TURN);
+    this.add(panel, caption, queries);
+  }
+
   /** For parts of a whole. */
   stacked(caption: Caption, query: Query): void {
-    const stacking = new common.StackingConfigBuilder().mode(common.StackingMode.Normal);
-    this.add(this.graph().stacking(stacking).fillOpacity(70), caption, [query]);
+    this.add(this.stack(), caption, [query]);
+  }
+
+  /** Names are long, so they stand beside the graph, the largest first. */
+  functionLines(caption: Caption, data: Data): void {
+    const legend = new common.VizLegendOptionsBuilder()
+      .showLegend(true)
+      .displayMode(common.LegendDisplayMode.Table)
+      .placement(common.LegendPlacement.Right)
+      .width(340)
+      .calcs(['max'])
+      .sortBy('Max')
+      .sortDesc(true);
+    this.add(
+      this.stack().legend(legend).transformations(data.transformations),
+      caption,
+      data.queries,
+    );
   }
 
   heatmap(caption: Caption, query: Query): void {
@@ -130,49 +183,53 @@ export class Page {
       .calculate(false)
       .maxDataPoints(120)
       .rowsFrame(new heatmap.RowsHeatmapOptionsBuilder().layout(common.HeatmapCellLayout.Le))
+      .cellValues(new heatmap.CellValuesBuilder().unit(units.CountsPerSecond))
       .yAxis(new heatmap.YAxisConfigBuilder().unit(caption.unit));
-    this.add(panel, { ...caption, unit: 'short' }, [query]);
+    this.add(panel, { ...caption, unit: units.CountsPerSecond }, [query]);
   }
 
-  /** For a health value. Without one, it shows `needs`. */
-  signal(caption: Caption, query: Query): void {
-    const panel = new stat.PanelBuilder()
-      .timeFrom('5m')
-      .hideTimeOverride(true)
-      .graphMode(common.BigValueGraphMode.None)
-      .textMode(common.BigValueTextMode.Value)
-      .text(new common.VizTextDisplayOptionsBuilder().valueSize(16))
-      .reduceOptions(new common.ReduceDataOptionsBuilder().calcs(['lastNotNull']))
-      .colorScheme(
-        new dashboard.FieldColorBuilder().mode(dashboard.FieldColorModeId.Fixed).fixedColor('text'),
-      )
-      .mappings([
-        {
-          type: dashboard.MappingType.ValueToText,
-          options: { 0: { text: 'broken', color: 'red' }, 1: { text: 'working', color: 'green' } },
-        },
-      ]);
-    this.add(panel, caption, [query], 3);
+  /** The mean of the last five minutes, or of the range that was zoomed in on. */
+  tile(caption: Caption, figure: Figure, query: Query): void {
+    const panel = this.stat('mean').decimals(figure.decimals).thresholds(colourOver(figure.limit));
+    this.add(panel, { width: 3, height: 3, ...caption }, [query]);
   }
 
-  ranking(caption: Caption, ranking: Ranking, end: 'top' | 'bottom' = 'top'): void {
-    const hostView =
-      `/d/${uid('host', this.store)}?var-host=\${__value.text:percentencode}` +
-      '&${datasource:queryparam}&${__url_time_range}';
-    const panel = new table.PanelBuilder()
-      .transformations(ranking.transformations)
-      .sortBy([new common.TableSortByFieldStateBuilder().displayName('Value').desc(end === 'top')])
-      .overrideByName('Value', [
-        { id: 'custom.width', value: 130 },
-        { id: 'decimals', value: 2 },
-      ])
-      // A hash or a node number is a name, however much it looks like a figure.
-      .overrideByFieldType('string', [{ id: 'unit', value: 'string' }])
-      .overrideByName('host', [{ id: 'links', value: [{ title: 'Host view', url: hostView }] }]);
-    this.add(panel, caption, [ranking.query], 10);
+  /** For Store.signal. A host that sends nothing shows `needs`. */
+  signal(caption: Caption, name: string, off: string): void {
+    const states = {
+      [SIGNAL_OFF]: { text: off, color: 'text' },
+      0: { text: 'broken', color: 'red' },
+      1: { text: 'working', color: 'green' },
+    };
+    const panel = this.stat('lastNotNull')
+      .thresholds(colourOver())
+      .mappings([{ type: dashboard.MappingType.ValueToText, options: states }]);
+    this.add(panel, { height: 3, ...caption }, [this.store.signal(name)]);
+  }
+
+  /** Sorted by the first of `figures`. */
+  table(
+    caption: Omit<Caption, 'unit'>,
+    rows: Rows,
+    figures: Figure[],
+    end: 'top' | 'bottom' = 'top',
+  ): void {
+    const panel = tablePanel(rows, figures, end, `/d/${uid('host', this.store)}`);
+    this.add(panel, { height: 10, ...caption, unit: units.NoUnit }, rows.queries);
+  }
+
+  flameGraph(caption: Pick<Caption, 'title' | 'description'>, event: TimedEvent): void {
+    const needs = 'Needs Pyroscope, and cpustall push on the host';
+    this.add(
+      new dashboard.PanelBuilder().type('flamegraph'),
+      { ...caption, unit: units.Nanoseconds, needs, width: 24, height: 16 },
+      [profileQuery(event, this.view, this.store)],
+      { type: PYROSCOPE, uid: '${profiles}' },
+    );
   }
 
   build(): dashboard.Dashboard {
+    this.endRow();
     const built = this.builder.build();
     // The SDK fills in some defaults that Grafana's schema no longer has, or that hide the link.
     for (const variable of built.templating?.list ?? []) {
@@ -181,13 +238,39 @@ export class Page {
       delete variable.auto_count;
     }
     built.links?.forEach((link) => delete link.placement);
-    built.panels?.forEach((panel, index) => {
+    const panels = (built.panels ?? []).flatMap((panel) => [
+      panel,
+      ...('panels' in panel ? panel.panels : []),
+    ]);
+    panels.forEach((panel, index) => {
       panel.id = index + 1;
       if ('options' in panel) {
         delete panel.options?.footer;
       }
     });
     return built;
+  }
+
+  private endRow(): void {
+    if (this.closedRow) {
+      this.builder.withRow(this.closedRow);
+    }
+    this.closedRow = undefined;
+  }
+
+  private stat(reducer: 'mean' | 'lastNotNull'): stat.PanelBuilder {
+    return new stat.PanelBuilder()
+      .timeFrom('5m')
+      .hideTimeOverride(true)
+      .graphMode(common.BigValueGraphMode.None)
+      .textMode(common.BigValueTextMode.Value)
+      .text(new common.VizTextDisplayOptionsBuilder().valueSize(22))
+      .reduceOptions(new common.ReduceDataOptionsBuilder().calcs([reducer]));
+  }
+
+  private stack(): timeseries.PanelBuilder {
+    const stacking = new common.StackingConfigBuilder().mode(common.StackingMode.Normal);
+    return this.graph().stacking(stacking).fillOpacity(70);
   }
 
   private graph(): timeseries.PanelBuilder {
@@ -206,19 +289,24 @@ export class Page {
       );
   }
 
-  private add(panel: AnyPanel, caption: Caption, queries: Query[], height = 8): void {
+  private add(
+    panel: AnyPanel,
+    caption: Caption,
+    queries: Query[],
+    source = datasource(this.store),
+  ): void {
     panel.title(caption.title);
     panel.description(caption.description);
     panel.unit(caption.unit);
     panel.noValue(caption.needs);
     panel.span(caption.width ?? 8);
-    panel.height(height);
-    panel.datasource(datasource(this.store));
+    panel.height(caption.height ?? 8);
+    panel.datasource(source);
     panel.targets(
       queries.map((query, index) => ({
-        build: () => ({ ...query.build(), refId: String.fromCharCode(65 + index) }),
+        build: () => ({ ...query.build(), refId: queryName(index) }),
       })),
     );
-    this.builder.withPanel(panel as Builder<dashboard.Panel>);
+    (this.closedRow ?? this.builder).withPanel(panel as Builder<dashboard.Panel>);
   }
 }

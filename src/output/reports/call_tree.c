@@ -10,15 +10,11 @@ struct edge {
 };
 
 /* One side on its way into the tree. */
-struct source {
+struct tree_input {
   const struct profile *profile;
   int side;
   uint32_t *names; /* by the profile's text; NO_NAME until it is needed */
 };
-
-void call_tree_names_init(struct intern *names) {
-  intern_init(names, sizeof(uint32_t), SIZE_MAX);
-}
 
 const struct call_node *call_tree_node(const struct call_tree *tree, uint32_t id) {
   return intern_value(&tree->nodes, id);
@@ -36,79 +32,69 @@ uint64_t call_tree_own_weight(const struct call_tree *tree, uint32_t id, int sid
 
 static uint32_t name_of(struct call_tree *tree, const char *text) {
   uint32_t id;
-  return intern_add(tree->names, text, strlen(text), &id) < 0 ? NO_NAME : id;
+  return intern_add(&tree->names, text, strlen(text), &id) < 0 ? NO_NAME : id;
 }
 
-static uint32_t function_name(struct call_tree *tree, struct source *source, uint32_t text) {
-  if (source->names[text] == NO_NAME)
-    source->names[text] = name_of(tree, profile_text(source->profile, text));
-  return source->names[text];
+static uint32_t function_name(struct call_tree *tree, struct tree_input *input, uint32_t text) {
+  if (input->names[text] == NO_NAME)
+    input->names[text] = name_of(tree, profile_text(input->profile, text));
+  return input->names[text];
 }
 
-static void count_at(struct call_tree *tree, uint32_t id, int side, struct amount amount) {
+static void count_at(struct call_tree *tree, uint32_t id, int side, uint64_t weight) {
   struct call_node *node = intern_value(&tree->nodes, id);
-  node->weight[side] += amount.weight;
-  node->samples += side == TREE_NOW ? amount.samples : 0;
+  node->weight[side] += weight;
 }
 
 /* Moves `*at` to its child of this name and counts there. */
 static bool descend(struct call_tree *tree, uint32_t *at, uint32_t name, int side,
-                    struct amount amount) {
+                    uint64_t weight) {
   struct edge edge = {*at, name};
   if (name == NO_NAME || intern_add(&tree->nodes, &edge, sizeof edge, at) < 0)
     return false;
   ((struct call_node *)intern_value(&tree->nodes, *at))->name = name;
-  count_at(tree, *at, side, amount);
+  count_at(tree, *at, side, weight);
   return true;
 }
 
-static bool add_stack(struct call_tree *tree, struct source *source,
+static bool add_stack(struct call_tree *tree, struct tree_input *input,
                       const struct profile_stack *stack) {
-  const struct profile *profile = source->profile;
-  struct amount amount = {stack->samples, stack->weight};
+  const struct profile *profile = input->profile;
   uint32_t at = CALL_TREE_ROOT;
   uint32_t process = name_of(tree, process_name(profile, stack->labels.process));
-  bool added = descend(tree, &at, process, source->side, amount);
+  bool added = descend(tree, &at, process, input->side, stack->weight);
   if (added && stack->labels.cut)
-    added = descend(tree, &at, name_of(tree, RANKING_CUT_FRAME), source->side, amount);
+    added = descend(tree, &at, name_of(tree, RANKING_CUT_FRAME), input->side, stack->weight);
   for (size_t level = stack->depth; added && level--;) {
     uint32_t function = profile_frame_at(profile, stack->frames[level]).function;
-    added = descend(tree, &at, function_name(tree, source, function), source->side, amount);
+    added = descend(tree, &at, function_name(tree, input, function), input->side, stack->weight);
   }
   return added;
 }
 
-static void note_kinds(struct call_tree *tree, const struct source *source) {
-  for (uint32_t id = 0; id < source->profile->frames.count; id++) {
-    struct profile_frame frame = profile_frame_at(source->profile, id);
-    if (source->names[frame.function] != NO_NAME)
-      *(uint32_t *)intern_value(tree->names, source->names[frame.function]) |= 1U << frame.kind;
-  }
-}
-
-static int add_side(struct call_tree *tree, const struct profile *profile, int side, uint32_t event,
-                    const char *task) {
+static int add_side(struct call_tree *tree, const struct report *report, enum report_side side,
+                    uint32_t event) {
+  const struct profile *profile = &report_recording(report, side)->profile;
+  struct ranking_filter filter = report_filter(report, side, event);
   CLEANUP_FREE uint32_t *names = malloc(profile->texts.count * sizeof *names);
   if (!names)
     return -ENOMEM;
   memset(names, 0xff, profile->texts.count * sizeof *names);
-  struct source source = {profile, side, names};
+  struct tree_input input = {profile, side, names};
   struct amount held = {0};
   for (uint32_t id = 0; id < profile->stacks.count; id++) {
     struct profile_stack stack = profile_stack_at(profile, id);
-    if (!labels_match(profile, &stack.labels, event, task))
+    if (!labels_match(profile, &stack.labels, &filter))
       continue;
-    if (!add_stack(tree, &source, &stack))
+    if (!add_stack(tree, &input, &stack))
       return -ENOMEM;
     amount_add(&held, (struct amount){stack.samples, stack.weight});
   }
-  note_kinds(tree, &source);
-  struct amount whole =
-      ranking_whole(profile, &(struct ranking_filter){.event = event, .task = task}, held);
-  struct amount rest = amount_less(whole, held);
-  count_at(tree, CALL_TREE_ROOT, side, whole);
+  struct amount whole = ranking_whole(profile, &filter, held);
+  uint64_t rest = whole.weight - held.weight;
+  count_at(tree, CALL_TREE_ROOT, side, whole.weight);
   uint32_t at = CALL_TREE_ROOT;
-  return !rest.weight || descend(tree, &at, name_of(tree, OTHER_FRAME), side, rest) ? 0 : -ENOMEM;
+  return !rest || descend(tree, &at, name_of(tree, OTHER_FRAME), side, rest) ? 0 : -ENOMEM;
 }
 
 static const struct edge *edge_to(const struct call_tree *tree, uint32_t id) {
@@ -121,7 +107,7 @@ static int compare_edges(const void *left, const void *right, void *context) {
   const struct edge *b = edge_to(tree, *(const uint32_t *)right);
   if (a->parent != b->parent)
     return a->parent < b->parent ? -1 : 1;
-  return strcmp(intern_key(tree->names, a->name, NULL), intern_key(tree->names, b->name, NULL));
+  return strcmp(intern_key(&tree->names, a->name, NULL), intern_key(&tree->names, b->name, NULL));
 }
 
 static int link_children(struct call_tree *tree) {
@@ -141,22 +127,21 @@ static int link_children(struct call_tree *tree) {
   return 0;
 }
 
-int call_tree_init(struct call_tree *tree, struct intern *names, const struct report *report,
-                   uint32_t event, const char *task) {
-  tree->names = names;
+int call_tree_init(struct call_tree *tree, const struct report *report, uint32_t event) {
+  intern_init(&tree->names, 0, SIZE_MAX);
   /* The profiles' own caps bound it: there is at most a node for each frame of a stack. */
   intern_init(&tree->nodes, sizeof(struct call_node), SIZE_MAX);
   uint32_t root = NO_NAME;
-  if (!descend(tree, &root, name_of(tree, "all"), TREE_NOW, (struct amount){0}))
+  if (!descend(tree, &root, name_of(tree, "all"), SIDE_NOW, 0))
     return -ENOMEM;
-  int error = add_side(tree, &report->recording->profile, TREE_NOW, event, task);
+  int error = add_side(tree, report, SIDE_NOW, event);
   int earlier = report_baseline_event(report, event);
   if (!error && earlier >= 0)
-    error =
-        add_side(tree, &report->options.baseline->profile, TREE_BASELINE, (uint32_t)earlier, task);
+    error = add_side(tree, report, SIDE_BASELINE, (uint32_t)earlier);
   return error ? error : link_children(tree);
 }
 
 void call_tree_deinit(struct call_tree *tree) {
+  intern_deinit(&tree->names);
   intern_deinit(&tree->nodes);
 }

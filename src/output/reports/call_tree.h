@@ -1,5 +1,5 @@
 /* The stacks of one event, in a recording and its baseline, merged by name from the process down.
- * Folded output and the flame graph are both walks over it. */
+ * Folded output is a walk over it. */
 #pragma once
 
 #include "output/reports/formats.h"
@@ -9,27 +9,18 @@
 /* The root's id, which as a child or a sibling means "none". */
 #define CALL_TREE_ROOT 0
 
-enum { TREE_NOW, TREE_BASELINE, TREE_SIDES };
-
 struct call_node {
   uint32_t name;
   uint32_t first_child, next_sibling; /* in the order of their names */
-  uint64_t samples;                   /* in the recording, callees included */
-  uint64_t weight[TREE_SIDES];        /* callees included */
+  uint64_t weight[SIDE_COUNT];        /* callees included */
 };
 
 struct call_tree {
-  /* Borrowed, so that trees can share it. Its values are uint32_t, with bit `1 << kind` set for
-   * each frame_kind that has the name. */
-  struct intern *names;
-  struct intern nodes;
+  struct intern names, nodes;
 };
 
-void call_tree_names_init(struct intern *names);
-
-/* `task` may be NULL. Release it even after a failure. */
-int call_tree_init(struct call_tree *tree, struct intern *names, const struct report *report,
-                   uint32_t event, const char *task);
+/* Release it even after a failure. */
+int call_tree_init(struct call_tree *tree, const struct report *report, uint32_t event);
 void call_tree_deinit(struct call_tree *tree);
 
 const struct call_node *call_tree_node(const struct call_tree *tree, uint32_t id);

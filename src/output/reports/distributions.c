@@ -7,21 +7,59 @@
 #include <string.h>
 
 const struct distribution_kind distribution_kinds[] = {
-    {"memloads", "Load latency", "source", LATENCY_MEMLOAD, false, false},
-    {"memloads_cache", "Cache access alone", "source", LATENCY_MEMLOAD_CACHE, false, false},
-    {"probe", "Memory probe", "node", LATENCY_PROBE, true, false},
-    {"tasks", "Task latency", "task", LATENCY_TASK, true, true},
-    {"task_memloads", "Load latency by task", "task", LATENCY_TASK_MEMLOAD, false, true},
+    {.key = "memloads", .title = "Load latency", .heading = "source", .kind = LATENCY_MEMLOAD},
+    {.key = "memloads_cache",
+     .title = "Cache access alone",
+     .heading = "source",
+     .kind = LATENCY_MEMLOAD_CACHE},
+    {.key = "probe",
+     .title = "Memory probe",
+     .heading = "node",
+     .kind = LATENCY_PROBE,
+     .nanoseconds = true},
+    {.key = "tasks",
+     .title = "Task latency",
+     .heading = "task",
+     .kind = LATENCY_TASK,
+     .nanoseconds = true,
+     .tasks = true},
+    {.key = "task_memloads",
+     .title = "Load latency by task",
+     .heading = "task",
+     .kind = LATENCY_TASK_MEMLOAD,
+     .tasks = true},
+};
+
+/* From the nearest to the farthest. */
+static const struct {
+  const char *name, *meaning;
+} sources[] = {
+    {"all", "every source together"},
+    {"l1", "the level 1 cache"},
+    {"lfb", "a line fill buffer: the line was already on its way to the level 1 cache"},
+    {"l2", "the level 2 cache"},
+    {"l3", "the level 3 cache"},
+    {"hitm", "a line that another core had modified"},
+    {"dram", "this node's memory"},
+    {"remote_cache", "another socket's cache"},
+    {"remote_hitm", "a line that a core of another socket had modified"},
+    {"remote_dram", "another socket's memory"},
+    {"pmem", "persistent memory"},
+    {"cxl", "memory behind a CXL link"},
+    {"other", "I/O, uncached memory, or a miss of unknown source"},
 };
 
 static size_t source_distance(const char *name) {
-  static const char *const sources[] = {"all",         "l1",          "lfb",  "l2",
-                                        "l3",          "hitm",        "dram", "remote_cache",
-                                        "remote_hitm", "remote_dram", "pmem", "cxl"};
   size_t distance = 0;
-  while (distance < ARRAY_LENGTH(sources) && strcmp(sources[distance], name) != 0)
+  while (distance < ARRAY_LENGTH(sources) && strcmp(sources[distance].name, name) != 0)
     distance++;
   return distance;
+}
+
+const char *distribution_meaning(const struct latency *latency) {
+  bool of_loads = latency->kind == LATENCY_MEMLOAD || latency->kind == LATENCY_MEMLOAD_CACHE;
+  size_t distance = source_distance(latency->name);
+  return of_loads && distance < ARRAY_LENGTH(sources) ? sources[distance].meaning : NULL;
 }
 
 static int compare_sources(const void *left, const void *right) {
@@ -94,7 +132,8 @@ size_t distribution_buckets(const struct histogram *histogram, bool fine,
     if (!is_bound(edge, fine) || (!count && !weight))
       continue;
     ret[count++] = (struct bucket){edge, weight};
-    filled = weight ? count : filled;
+    if (weight)
+      filled = count;
     weight = 0;
   }
   return filled;

@@ -22,6 +22,8 @@ int distributions_list(const struct recording *recording, const struct distribut
  * at 0. */
 bool distribution_next_scope(const struct recording *recording, const struct latency *whole,
                              size_t *position, struct latency *ret);
+/* What a source of loads is, in a few words. NULL for any other name. */
+const char *distribution_meaning(const struct latency *latency);
 /* "socket-0", "cpu-3" or "cgroup-PATH". */
 void scope_label(struct scope scope, char *ret, size_t size);
 

@@ -18,14 +18,14 @@ static uint64_t count_of(const struct folding *folding, uint64_t weight) {
 }
 
 static void print_line(const struct folding *folding, uint32_t id, size_t depth) {
-  uint64_t now = count_of(folding, call_tree_own_weight(&folding->tree, id, TREE_NOW));
-  uint64_t before = count_of(folding, call_tree_own_weight(&folding->tree, id, TREE_BASELINE));
+  uint64_t now = count_of(folding, call_tree_own_weight(&folding->tree, id, SIDE_NOW));
+  uint64_t before = count_of(folding, call_tree_own_weight(&folding->tree, id, SIDE_BASELINE));
   if (!now && !before)
     return;
   for (size_t level = 0; level < depth; level++) {
     if (level)
       fputc_unlocked(';', folding->out);
-    name_print(folding->out, intern_key(folding->tree.names, folding->path[level], NULL), ';');
+    name_print(folding->out, intern_key(&folding->tree.names, folding->path[level], NULL), ';');
   }
   if (folding->compared)
     fprintf(folding->out, " %" PRIu64, before);
@@ -59,13 +59,9 @@ int folded_write(const struct report *report) {
   struct folding folding = {.out = report->out,
                             .period = shortest_period(report),
                             .compared = report->options.baseline != NULL};
-  struct intern names;
-  call_tree_names_init(&names);
-  int error =
-      call_tree_init(&folding.tree, &names, report, (uint32_t)report->event, report->options.task);
+  int error = call_tree_init(&folding.tree, report, (uint32_t)report->event);
   if (!error)
     print_children(&folding, CALL_TREE_ROOT, 0);
   call_tree_deinit(&folding.tree);
-  intern_deinit(&names);
   return error;
 }

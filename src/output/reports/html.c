@@ -1,14 +1,19 @@
-/* The page is the JSON report and the call trees, with the scripts in page/ that draw them. */
-#include "output/reports/call_tree.h"
-#include "output/snapshots/json.h"
+/* The page is its data, as gzipped JSON in base64, between the files of page/ that draw it. No name
+ * can become markup in that form. */
+#include "output/reports/page_data.h"
 
-#include <errno.h>
-#include <string.h>
+#include <math.h>
+#define ZLIB_CONST
+#include <zlib.h>
 
-/* With more, a browser is slow to open the page. */
-#define EVENT_NODES_MAX 200000
-#define TASK_NODES_MAX 20000
-#define TASK_GRAPHS_MAX 64
+/* The first two keep a click quick, and the third keeps the page under 5 MiB. */
+#define ROWS_MAX 150000
+#define FRAMES_MAX 320000
+#define PACKED_BYTES_MAX (3584 * KIB)
+/* Size falls more slowly than the number of rows does. */
+#define SHRINK_MARGIN 0.85
+#define GZIP_WINDOW_BITS (16 + MAX_WBITS)
+#define ZLIB_MEMORY_LEVEL 8
 
 static const unsigned char page_start[] = {
 #include "output/reports/page-start.inc"
@@ -18,156 +23,74 @@ static const unsigned char page_end[] = {
 #include "output/reports/page-end.inc"
 };
 
-struct page {
-  const struct report *report;
-  yajl_gen json;
-  struct intern names;
+struct packed {
+  uint8_t *bytes;
+  size_t size, frames;
 };
 
-struct task_weight {
-  uint32_t task;
-  uint64_t weight;
-};
-
-/* Without a "<", no name can end the script element or open a comment in it. */
-static void print_in_script(void *out, const char *text, size_t size) {
-  for (size_t i = 0; i < size; i++) {
-    if (text[i] == '<')
-      fputs_unlocked("\\u003c", out);
-    else
-      fputc_unlocked(text[i], out);
-  }
+static void packed_deinit(struct packed *packed) {
+  free(packed->bytes);
+  *packed = (struct packed){0};
 }
 
-/* The larger of a node's shares of the two sides. No child's exceeds its parent's. */
-static double prominence(const struct call_tree *tree, uint32_t id) {
-  const struct call_node *root = call_tree_node(tree, CALL_TREE_ROOT);
-  double share = 0;
-  for (int side = 0; side < TREE_SIDES; side++)
-    if (root->weight[side])
-      share = LARGER(share, (double)call_tree_node(tree, id)->weight[side] / root->weight[side]);
-  return share;
-}
-
-/* The least share, to a factor of two, at which no more than `max_nodes` remain. */
-static double choose_least_share(const struct call_tree *tree, size_t max_nodes) {
-  double least = 0;
-  for (size_t kept = tree->nodes.count; kept > max_nodes;) {
-    least = least ? 2 * least : 1e-8;
-    kept = 0;
-    for (uint32_t id = 0; id < tree->nodes.count; id++)
-      kept += prominence(tree, id) >= least;
-  }
-  return least;
-}
-
-/* Callers come before their callees, five numbers to each. */
-static void put_nodes(yajl_gen json, const struct call_tree *tree, uint32_t id, size_t depth,
-                      double least_share) {
-  const struct call_node *node = call_tree_node(tree, id);
-  json_integer(json, depth);
-  json_integer(json, node->name);
-  json_integer(json, node->samples);
-  json_integer(json, node->weight[TREE_NOW]);
-  json_integer(json, node->weight[TREE_BASELINE]);
-  for (id = node->first_child; id; id = call_tree_node(tree, id)->next_sibling)
-    if (prominence(tree, id) >= least_share)
-      put_nodes(json, tree, id, depth + 1, least_share);
-}
-
-static int put_graph(struct page *page, uint32_t event, const char *task, size_t max_nodes) {
-  __attribute__((cleanup(call_tree_deinit))) struct call_tree tree;
-  if (call_tree_init(&tree, &page->names, page->report, event, task) < 0)
+static int gzip(const char *text, size_t size, struct packed *ret) {
+  z_stream stream = {.next_in = (const uint8_t *)text, .avail_in = (uInt)size};
+  if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS, ZLIB_MEMORY_LEVEL,
+                   Z_DEFAULT_STRATEGY) != Z_OK)
     return -ENOMEM;
-  yajl_gen json = page->json;
-  double least_share = choose_least_share(&tree, max_nodes);
-  yajl_gen_map_open(json);
-  json_string(json, "event");
-  json_put_name(json, page->report->recording->profile.events[event].name);
-  json_string(json, "task");
-  json_put_name(json, task ? task : "");
-  json_string(json, "least_share");
-  json_real(json, least_share, 3);
-  json_member_open_array(json, "nodes");
-  put_nodes(json, &tree, CALL_TREE_ROOT, 0, least_share);
-  yajl_gen_array_close(json);
-  yajl_gen_map_close(json);
-  return 0;
+  stream.avail_out = (uInt)deflateBound(&stream, size);
+  stream.next_out = ret->bytes = malloc(stream.avail_out);
+  bool done = ret->bytes && deflate(&stream, Z_FINISH) == Z_STREAM_END;
+  ret->size = stream.total_out;
+  deflateEnd(&stream);
+  return done ? 0 : -ENOMEM;
 }
 
-static int compare_task_weights(const void *left, const void *right) {
-  const struct task_weight *a = left, *b = right;
-  int order = (a->weight < b->weight) - (a->weight > b->weight);
-  return order ? order : (a->task > b->task) - (a->task < b->task);
-}
-
-static int put_task_graphs(struct page *page, uint32_t event) {
-  const struct profile *profile = &page->report->recording->profile;
-  CLEANUP_FREE struct task_weight *tasks = calloc(profile->texts.count, sizeof *tasks);
-  if (!tasks)
+static int pack(const struct report *report, const struct page_stacks *stacks, struct packed *ret) {
+  CLEANUP_FREE char *text = NULL;
+  size_t size;
+  FILE *out = open_memstream(&text, &size);
+  if (!out)
     return -ENOMEM;
-  for (uint32_t id = 0; id < profile->stacks.count; id++) {
-    struct profile_stack stack = profile_stack_at(profile, id);
-    if (stack.labels.event != event || stack.labels.task == PROFILE_NO_TEXT)
-      continue;
-    tasks[stack.labels.task].task = stack.labels.task;
-    tasks[stack.labels.task].weight += stack.weight;
+  bool written = page_data_write(out, report, stacks, &ret->frames) == 0 && !ferror(out);
+  return fclose(out) == 0 && written && text ? gzip(text, size, ret) : -ENOMEM;
+}
+
+/* Gives up, with a larger page, once resampling takes away too little to matter. */
+static int pack_within_limits(const struct report *report, struct page_stacks *stacks,
+                              struct packed *ret) {
+  struct tallies *tallies = &stacks->tallies;
+  for (size_t max_rows = ROWS_MAX;;) {
+    packed_deinit(ret);
+    if (tallies_thin(tallies, max_rows) < 0 || pack(report, stacks, ret) < 0)
+      return -ENOMEM;
+    double excess = fmax((double)ret->size / PACKED_BYTES_MAX, (double)ret->frames / FRAMES_MAX);
+    if (excess <= 1 || max_rows <= 2 * tallies->labels.count)
+      return 0;
+    max_rows = (size_t)(SHRINK_MARGIN * (double)SMALLER(tallies->count, max_rows) / excess);
   }
-  qsort(tasks, profile->texts.count, sizeof *tasks, compare_task_weights);
-  int error = 0;
-  size_t most = SMALLER(profile->texts.count, (size_t)TASK_GRAPHS_MAX);
-  for (size_t i = 0; !error && i < most && tasks[i].weight; i++)
-    error = put_graph(page, event, profile_text(profile, tasks[i].task), TASK_NODES_MAX);
-  return error;
 }
 
-static int put_graphs(struct page *page) {
-  const struct report *report = page->report;
-  int error = 0;
-  json_member_open_array(page->json, "graphs");
-  for (uint32_t event = 0; !error && event < report->recording->profile.event_count; event++) {
-    error = put_graph(page, event, report->options.task, EVENT_NODES_MAX);
-    if (!error && !report->options.task)
-      error = put_task_graphs(page, event);
+static void print_base64(FILE *out, const uint8_t *bytes, size_t size) {
+  static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  for (size_t at = 0; at < size; at += 3) {
+    uint8_t three[3] = {0};
+    size_t count = SMALLER(size - at, sizeof three);
+    memcpy(three, bytes + at, count);
+    uint32_t bits = (uint32_t)three[0] << 16 | (uint32_t)three[1] << 8 | three[2];
+    for (size_t i = 0; i < 4; i++)
+      fputc_unlocked(i <= count ? digits[bits >> (18 - 6 * i) & 63] : '=', out);
   }
-  yajl_gen_array_close(page->json);
-  return error;
-}
-
-static void put_names(const struct page *page) {
-  json_member_open_array(page->json, "names");
-  for (uint32_t id = 0; id < page->names.count; id++)
-    json_put_name(page->json, intern_key(&page->names, id, NULL));
-  yajl_gen_array_close(page->json);
-  json_member_open_array(page->json, "kinds");
-  for (uint32_t id = 0; id < page->names.count; id++)
-    json_integer(page->json, *(uint32_t *)intern_value(&page->names, id));
-  yajl_gen_array_close(page->json);
-}
-
-static int put_data(struct page *page) {
-  const struct report *report = page->report;
-  yajl_gen_map_open(page->json);
-  if (json_put_report(page->json, report) < 0 || put_graphs(page) < 0)
-    return -ENOMEM;
-  put_names(page);
-  json_member_integer(page->json, "top", report->options.top);
-  json_string(page->json, "first_event");
-  json_put_name(page->json,
-                report->event < 0 ? "" : report->recording->profile.events[report->event].name);
-  yajl_gen_map_close(page->json);
-  return 0;
+  fputc_unlocked('\n', out);
 }
 
 int html_write(const struct report *report) {
-  struct json_writer writer;
-  struct page page = {.report = report,
-                      .json = json_writer_init(&writer, print_in_script, report->out)};
-  call_tree_names_init(&page.names);
+  __attribute__((cleanup(page_stacks_deinit))) struct page_stacks stacks;
+  __attribute__((cleanup(packed_deinit))) struct packed packed = {0};
+  if (page_stacks_init(&stacks, report) < 0 || pack_within_limits(report, &stacks, &packed) < 0)
+    return -ENOMEM;
   fwrite(page_start, 1, sizeof page_start, report->out);
-  int error = put_data(&page);
-  if (!error)
-    fwrite(page_end, 1, sizeof page_end, report->out);
-  intern_deinit(&page.names);
-  return error;
+  print_base64(report->out, packed.bytes, packed.size);
+  fwrite(page_end, 1, sizeof page_end, report->out);
+  return 0;
 }

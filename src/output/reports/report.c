@@ -1,11 +1,12 @@
 #include "output/reports/formats.h"
 
+#include "base/util.h"
 #include "output/reports/names.h"
+#include "output/reports/refusal.h"
+#include "output/series/bottleneck_series.h"
 
 #include <errno.h>
 #include <string.h>
-
-#define NAMES_LISTED_MAX 12
 
 static const struct {
   const char *name;
@@ -15,9 +16,10 @@ static const struct {
 } formats[] = {
     [REPORT_TEXT] = {"text", text_write, 15, PROFILE_TOTALS},
     [REPORT_JSON] = {"json", json_write, 1000, PROFILE_TOTALS},
-    [REPORT_FOLDED] = {"folded", folded_write, 1, PROFILE_NAMES},
+    [REPORT_FOLDED] = {"folded", folded_write, 1, PROFILE_FUNCTIONS},
     [REPORT_PPROF] = {"pprof", pprof_write, 1, PROFILE_WHOLE},
-    [REPORT_HTML] = {"html", html_write, 15, PROFILE_NAMES},
+    [REPORT_HTML] = {"html", html_write, 15, PROFILE_LEAVES},
+    [REPORT_BOLT] = {"bolt", bolt_write, 1, PROFILE_TOTALS},
 };
 
 enum profile_detail report_detail(enum report_format format) {
@@ -38,9 +40,18 @@ void report_print_name(FILE *out, const char *name) {
   name_print(out, name, '\0');
 }
 
+const struct recording *report_recording(const struct report *report, enum report_side side) {
+  return side == SIDE_NOW ? report->recording : report->options.baseline;
+}
+
+struct ranking_filter report_filter(const struct report *report, enum report_side side,
+                                    uint32_t event) {
+  return (struct ranking_filter){
+      .event = event, .task = report->options.task, .matches = report->matches[side]};
+}
+
 bool report_shows_event(const struct report *report, uint32_t event) {
-  return !report->options.event || report->options.format == REPORT_HTML ||
-         (int)event == report->event;
+  return !report->options.event || (int)event == report->event;
 }
 
 int report_baseline_event(const struct report *report, uint32_t event) {
@@ -53,36 +64,28 @@ int report_baseline_event(const struct report *report, uint32_t event) {
   return -1;
 }
 
+const char *report_no_topdown_reason(const struct report *report) {
+  if (report->options.no_topdown_reason)
+    return report->options.no_topdown_reason;
+  return "the recording has no top-down counters; `cpustall doctor` tells whether its host can "
+         "count them";
+}
+
 const char *process_name(const struct profile *profile, uint32_t text) {
   return text == PROFILE_NO_TEXT ? "[unknown]" : profile_text(profile, text);
 }
 
-/* Adds to a problem that ends in "it has". */
-static void list_name(struct problem *problem, size_t position, const char *name) {
-  char shown[64];
-  name_escape(name, shown, sizeof shown);
-  size_t used = strlen(problem->text);
-  if (position <= NAMES_LISTED_MAX)
-    snprintf(problem->text + used, sizeof problem->text - used, "%s %s", position ? "," : "",
-             position < NAMES_LISTED_MAX ? shown : "and more");
-}
-
-static int begin_refusal(struct problem *problem, const char *where, const char *what,
-                         const char *name) {
-  char shown[128];
-  name_escape(name, shown, sizeof shown);
-  return problem_set(problem, -ENOENT, "the %s has no %s \"%s\"; it has", where, what, shown);
-}
-
 static int refuse_event(const struct profile *profile, const char *where, const char *name,
                         struct problem *problem) {
-  int error = begin_refusal(problem, where, "event", name);
-  for (size_t i = 0; i < LARGER(profile->event_count, 1); i++)
-    list_name(problem, i, profile->event_count ? profile->events[i].name : "none");
-  return error;
+  struct refusal refusal = refusal_begin(problem, where, "event", name);
+  for (size_t i = 0; i < profile->event_count; i++)
+    refusal_list(&refusal, profile->events[i].name);
+  return refusal_end(&refusal);
 }
 
 static int choose_event(const struct profile *profile, const char *name) {
+  if (name && strcmp(name, BOTTLENECK_EVENT) == 0)
+    return bottleneck_series_event(profile);
   int busiest = -1;
   for (int i = 0; i < (int)profile->event_count; i++) {
     if (strcmp(profile->events[i].name, name ? name : "cpu") == 0)
@@ -99,19 +102,16 @@ static int check_task(const struct recording *recording, const char *task,
   for (uint32_t id = 0; id < profile->stacks.count; id++)
     if (strcmp(task, profile_text(profile, profile_stack_at(profile, id).labels.task)) == 0)
       return 0;
-  int error = begin_refusal(problem, "recording", "task", task);
-  size_t listed = 0;
+  struct refusal refusal = refusal_begin(problem, "recording", "task", task);
   for (size_t i = 0; i < latencies_count(&recording->latencies); i++) {
     struct latency latency = latencies_at(&recording->latencies, i);
     if (latency.kind != LATENCY_TASK || latency.scope.kind != SCOPE_ALL)
       continue;
     if (strcmp(latency.name, task) == 0)
       return 0;
-    list_name(problem, listed++, latency.name);
+    refusal_list(&refusal, latency.name);
   }
-  if (!listed)
-    list_name(problem, 0, "none");
-  return error;
+  return refusal_end(&refusal);
 }
 
 static int check_choices(const struct report *report, struct problem *problem) {
@@ -124,20 +124,46 @@ static int check_choices(const struct report *report, struct problem *problem) {
       report_baseline_event(report, (uint32_t)report->event) < 0)
     return refuse_event(&options->baseline->profile, "baseline",
                         profile->events[report->event].name, problem);
-  return options->task ? check_task(report->recording, options->task, problem) : 0;
+  int error = selection_check(&options->selection, profile, problem);
+  if (!error && options->baseline)
+    error = selection_check_baseline(&options->selection, &options->baseline->profile, problem);
+  if (!error && options->task)
+    error = check_task(report->recording, options->task, problem);
+  return error;
+}
+
+static int write_selected(struct report report) {
+  const struct report_options *options = &report.options;
+  CLEANUP_FREE struct label_matches *now = NULL, *before = NULL;
+  if (selection_narrows(&options->selection)) {
+    now = selection_match(&options->selection, &report.recording->profile);
+    if (options->baseline)
+      before = selection_match(&options->selection, &options->baseline->profile);
+    if (!now || (options->baseline && !before))
+      return -ENOMEM;
+  }
+  report.matches[SIDE_NOW] = now;
+  report.matches[SIDE_BASELINE] = before;
+  return formats[options->format].write(&report);
 }
 
 int report_write(FILE *out, const struct recording *recording, const struct report_options *options,
                  struct problem *problem) {
-  struct report report = {out, recording, *options,
-                          choose_event(&recording->profile, options->event)};
+  struct report report = {.out = out,
+                          .recording = recording,
+                          .options = *options,
+                          .event = choose_event(&recording->profile, options->event),
+                          .problem = problem};
   if (!options->top)
     report.options.top = formats[options->format].default_top;
   int error = check_choices(&report, problem);
   if (error < 0)
     return error;
-  error = formats[options->format].write(&report);
+  problem->text[0] = '\0';
+  error = write_selected(report);
+  if (error < 0 && problem->text[0])
+    return error;
   if (!error && (fflush(out) == EOF || ferror(out)))
-    error = errno ? -errno : -EIO;
+    error = negative_errno();
   return error ? problem_set(problem, error, "cannot write the report: %s", strerror(-error)) : 0;
 }

@@ -1,182 +1,242 @@
 #include "output/reports/source_lines.h"
 
+#include "base/array.h"
 #include "base/util.h"
-#include "samples/record.h"
+#include "output/reports/debug_files.h"
 
-#include <elfutils/libdwelf.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
+/* Where a chain lies in `frames`. */
+struct answer {
+  uint32_t first, count;
+  bool recorded_inlining;
+};
 
-#define DEBUG_ROOT "/usr/lib/debug"
-#define BUILD_ID_BYTES_MAX 64
-
-struct query {
+struct address_key {
   uint64_t address;
-  uint32_t build_id, file, frame;
+  uint64_t build; /* its id in `builds` */
 };
 
-/* The queries about one build, by address. */
-struct batch {
-  struct source_lines *lines;
-  const struct query *queries;
-  size_t count;
-  const char *build_id;
-  char debug_link[NAME_MAX + 1];
-  bool answered;
-  int error;
+struct source_lines {
+  struct debug_files *files;
+  struct intern strings; /* from a text to a copy that does not move */
+  struct intern builds;  /* from two of those, a path and a build-id, to a debug_file */
+  struct intern answers; /* from an address_key */
+  struct source_frame *frames;
+  size_t frame_count, frame_capacity;
 };
 
-static bool has_build_id(Elf *elf, const char *expected) {
-  const void *bytes;
-  ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
-  char hex[2 * BUILD_ID_BYTES_MAX + 1] = "";
-  for (ssize_t i = 0; i < SMALLER(size, BUILD_ID_BYTES_MAX); i++)
-    sprintf(hex + 2 * i, "%02x", ((const uint8_t *)bytes)[i]);
-  /* The kernel's records hold only the start of a longer one. */
-  return strcmp(hex, expected) == 0 ||
-         (strlen(expected) == 2 * BUILD_ID_MAX && strncmp(hex, expected, 2 * BUILD_ID_MAX) == 0);
-}
+struct build_key {
+  const char *path, *build_id;
+};
 
-static size_t first_query_from(const struct batch *batch, uint64_t address) {
-  size_t low = 0, high = batch->count;
-  while (low < high) {
-    size_t middle = low + (high - low) / 2;
-    if (batch->queries[middle].address < address)
-      low = middle + 1;
-    else
-      high = middle;
-  }
-  return low;
-}
-
-static void answer(struct batch *batch, Dwarf_Die *unit, const struct query *query) {
-  Dwarf_Line *row = dwarf_getsrc_die(unit, query->address);
-  const char *file = row ? dwarf_linesrc(row, NULL, NULL) : NULL;
-  int number;
-  if (!file || dwarf_lineno(row, &number) != 0 || number <= 0)
-    return;
-  struct source_line *line = &batch->lines->by_frame[query->frame];
-  if (intern_add(&batch->lines->files, file, strlen(file), &line->file) < 0)
-    batch->error = -ENOMEM;
-  else
-    line->line = (uint32_t)number;
-}
-
-/* Goes by each unit's own ranges, since clang writes no .debug_aranges. */
-static void answer_all(struct batch *batch, Dwarf *dwarf) {
-  Dwarf_Die unit;
-  for (Dwarf_CU *at = NULL; dwarf_get_units(dwarf, at, &at, NULL, NULL, &unit, NULL) == 0;) {
-    batch->answered = true;
-    Dwarf_Addr base, start, end;
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(&unit, next, &base, &start, &end)) > 0;) {
-      /* Linkers move the ranges of the code that they discard to 0 or 1. */
-      size_t i = start > 1 ? first_query_from(batch, start) : batch->count;
-      for (; i < batch->count && batch->queries[i].address < end; i++)
-        answer(batch, &unit, &batch->queries[i]);
-    }
-  }
-}
-
-static void try_elf(struct batch *batch, Elf *elf) {
-  GElf_Word checksum;
-  const char *link = dwelf_elf_gnu_debuglink(elf, &checksum);
-  if (link && !batch->debug_link[0] && !strchr(link, '/'))
-    snprintf(batch->debug_link, sizeof batch->debug_link, "%s", link);
-  Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-  if (dwarf)
-    answer_all(batch, dwarf);
-  dwarf_end(dwarf);
-}
-
-/* A recorded path may by now be anything, and merely opening a device or a pipe has effects. */
-static int open_regular(const char *path) {
-  struct stat status;
-  CLEANUP_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
-  if (handle < 0 || fstat(handle, &status) < 0 || !S_ISREG(status.st_mode))
-    return -1;
-  char pinned[32];
-  snprintf(pinned, sizeof pinned, "/proc/self/fd/%d", handle);
-  return open(pinned, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-}
-
-static void try_path(struct batch *batch, const char *path) {
-  CLEANUP_CLOSE int fd = batch->answered || path[0] != '/' ? -1 : open_regular(path);
-  Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP, NULL);
-  if (elf && has_build_id(elf, batch->build_id))
-    try_elf(batch, elf);
-  elf_end(elf);
-}
-
-/* The file itself, then the places where gdb looks for its debug file. */
-static void search(struct batch *batch, const char *path) {
-  static const char *const around_directory[][2] = {{"", "/"}, {"", "/.debug/"}, {DEBUG_ROOT, "/"}};
-  const char *id = batch->build_id, *slash = strrchr(path, '/');
-  char candidate[PATH_MAX];
-  if (strlen(id) < 4 || id[strspn(id, "0123456789abcdef")])
-    return;
-  try_path(batch, path);
-  snprintf(candidate, sizeof candidate, DEBUG_ROOT "/.build-id/%.2s/%s.debug", id, id + 2);
-  try_path(batch, candidate);
-  for (size_t i = 0; slash && batch->debug_link[0] && i < ARRAY_LENGTH(around_directory); i++) {
-    snprintf(candidate, sizeof candidate, "%s%.*s%s%s", around_directory[i][0], (int)(slash - path),
-             path, around_directory[i][1], batch->debug_link);
-    try_path(batch, candidate);
-  }
-}
-
-static int compare_files(const struct query *a, const struct query *b) {
-  if (a->build_id != b->build_id)
-    return a->build_id < b->build_id ? -1 : 1;
-  return (a->file > b->file) - (a->file < b->file);
-}
-
-static int compare_queries(const void *left, const void *right) {
-  const struct query *a = left, *b = right;
-  int order = compare_files(a, b);
-  return order ? order : (a->address > b->address) - (a->address < b->address);
-}
-
-int source_lines_init(struct source_lines *lines, const struct profile *profile,
-                      const bool *wanted) {
-  intern_init(&lines->files, 0, SIZE_MAX);
-  lines->by_frame = calloc(profile->frames.count + 1, sizeof *lines->by_frame);
-  CLEANUP_FREE struct query *queries = calloc(profile->frames.count + 1, sizeof *queries);
-  if (!lines->by_frame || !queries)
+int source_lines_create(struct source_lines **ret) {
+  struct source_lines *lines = calloc(1, sizeof *lines);
+  if (!lines || debug_files_create(&lines->files) < 0) {
+    free(lines);
     return -ENOMEM;
-  size_t count = 0;
-  for (uint32_t id = 0; id < profile->frames.count; id++) {
-    struct profile_frame frame = profile_frame_at(profile, id);
-    /* A kernel's addresses are not those of its file: it is moved at each boot. */
-    if (wanted[id] && frame.kind == FRAME_USER && frame.address &&
-        frame.build_id != PROFILE_NO_TEXT)
-      queries[count++] = (struct query){frame.address, frame.build_id, frame.file, id};
   }
-  qsort(queries, count, sizeof *queries, compare_queries);
-  elf_version(EV_CURRENT);
-  for (size_t first = 0; first < count;) {
-    struct batch batch = {.lines = lines, .queries = queries + first};
-    batch.build_id = profile_text(profile, queries[first].build_id);
-    while (first + batch.count < count &&
-           compare_files(batch.queries, batch.queries + batch.count) == 0)
-      batch.count++;
-    search(&batch, profile_text(profile, queries[first].file));
-    if (batch.error < 0)
-      return batch.error;
-    first += batch.count;
-  }
+  intern_init(&lines->strings, sizeof(char *), SIZE_MAX);
+  intern_init(&lines->builds, sizeof(struct debug_file), SIZE_MAX);
+  intern_init(&lines->answers, sizeof(struct answer), SIZE_MAX);
+  *ret = lines;
   return 0;
 }
 
-void source_lines_deinit(struct source_lines *lines) {
-  free(lines->by_frame);
-  lines->by_frame = NULL;
-  intern_deinit(&lines->files);
+static char **string_slot(const struct source_lines *lines, uint32_t id) {
+  return intern_value(&lines->strings, id);
 }
 
-const char *source_lines_file(const struct source_lines *lines, struct source_line line) {
-  return intern_key(&lines->files, line.file, NULL);
+void source_lines_destroy(struct source_lines *lines) {
+  if (!lines)
+    return;
+  debug_files_destroy(lines->files);
+  for (uint32_t id = 0; id < lines->strings.count; id++)
+    free(*string_slot(lines, id));
+  intern_deinit(&lines->strings);
+  intern_deinit(&lines->builds);
+  intern_deinit(&lines->answers);
+  free(lines->frames);
+  free(lines);
+}
+
+/* NULL for an empty text, or without memory. */
+static const char *keep_string(struct source_lines *lines, const char *text) {
+  uint32_t id;
+  if (!text[0] || intern_add(&lines->strings, text, strlen(text), &id) < 0)
+    return NULL;
+  if (!*string_slot(lines, id))
+    *string_slot(lines, id) = strdup(text);
+  return *string_slot(lines, id);
+}
+
+static const char *kept_string(const struct source_lines *lines, const char *text) {
+  uint32_t id;
+  return intern_find(&lines->strings, text, strlen(text), &id) ? *string_slot(lines, id) : NULL;
+}
+
+static struct debug_file *build_at(const struct source_lines *lines, uint64_t id) {
+  return intern_value(&lines->builds, (uint32_t)id);
+}
+
+/* A kernel's addresses are not those of its file: it is moved at each boot. */
+static bool is_in_a_file(const struct profile *profile, struct profile_frame frame) {
+  return frame.kind == FRAME_USER && frame.address && profile_text(profile, frame.file)[0] == '/';
+}
+
+static bool add_build(struct source_lines *lines, const struct profile *profile,
+                      struct profile_frame frame, uint32_t *ret) {
+  struct build_key key = {keep_string(lines, profile_text(profile, frame.file)),
+                          keep_string(lines, profile_text(profile, frame.build_id))};
+  int added =
+      key.path && key.build_id ? intern_add(&lines->builds, &key, sizeof key, ret) : -ENOMEM;
+  if (added > 0)
+    debug_files_find(lines->files, key.path, key.build_id, build_at(lines, *ret));
+  return added >= 0;
+}
+
+bool source_lines_may_have(struct source_lines *lines, const struct profile *profile,
+                           struct profile_frame frame) {
+  if (!lines || !is_in_a_file(profile, frame) || frame.build_id == PROFILE_NO_TEXT)
+    return false;
+  uint32_t build;
+  return !add_build(lines, profile, frame, &build) || build_at(lines, build)->key;
+}
+
+static bool find_build(const struct source_lines *lines, const struct profile *profile,
+                       struct profile_frame frame, uint32_t *ret) {
+  struct build_key key = {kept_string(lines, profile_text(profile, frame.file)),
+                          kept_string(lines, profile_text(profile, frame.build_id))};
+  return intern_find(&lines->builds, &key, sizeof key, ret);
+}
+
+struct reception {
+  struct source_lines *lines;
+  uint64_t build;
+};
+
+static int receive(const struct debug_answer *found, void *context) {
+  struct reception *reception = context;
+  struct source_lines *lines = reception->lines;
+  struct address_key key = {found->address, reception->build};
+  uint32_t id;
+  if (!intern_find(&lines->answers, &key, sizeof key, &id) ||
+      array_reserve(&lines->frames, &lines->frame_capacity, lines->frame_count + found->count,
+                    sizeof *lines->frames) < 0)
+    return -ENOMEM;
+  struct source_frame *frames = lines->frames + lines->frame_count;
+  for (size_t i = 0; i < found->count; i++) {
+    frames[i].function = keep_string(lines, found->frames[i].function);
+    frames[i].file = keep_string(lines, found->frames[i].file);
+    frames[i].line = frames[i].file ? found->frames[i].line : 0;
+    if (!frames[i].function && i + 1 < found->count)
+      return 0;
+  }
+  *(struct answer *)intern_value(&lines->answers, id) = (struct answer){
+      (uint32_t)lines->frame_count, (uint32_t)found->count, found->recorded_inlining};
+  lines->frame_count += found->count;
+  return 0;
+}
+
+static int compare_keys(const void *left, const void *right) {
+  const struct address_key *a = left, *b = right;
+  if (a->build != b->build)
+    return a->build < b->build ? -1 : 1;
+  return (a->address > b->address) - (a->address < b->address);
+}
+
+/* Asks about the answers from `first` on, build by build. */
+static int ask(struct source_lines *lines, size_t first) {
+  size_t count = lines->answers.count - first;
+  CLEANUP_FREE struct address_key *keys = calloc(count + 1, sizeof *keys);
+  CLEANUP_FREE uint64_t *addresses = calloc(count + 1, sizeof *addresses);
+  if (!keys || !addresses)
+    return -ENOMEM;
+  for (size_t i = 0; i < count; i++)
+    keys[i] = *(const struct address_key *)intern_key(&lines->answers, (uint32_t)(first + i), NULL);
+  qsort(keys, count, sizeof *keys, compare_keys);
+  int error = 0;
+  for (size_t start = 0, end = 0; error == 0 && start < count; start = end) {
+    struct reception reception = {lines, keys[start].build};
+    for (; end < count && keys[end].build == reception.build; end++)
+      addresses[end] = keys[end].address;
+    error = debug_files_ask(lines->files, build_at(lines, reception.build), addresses + start,
+                            end - start, receive, &reception);
+  }
+  return error;
+}
+
+int source_lines_look_up(struct source_lines *lines, const struct profile *profile, uint32_t first,
+                         const bool *wanted) {
+  if (!lines)
+    return 0;
+  size_t answered = lines->answers.count;
+  for (uint32_t id = first; id < profile->frames.count; id++) {
+    struct profile_frame frame = profile_frame_at(profile, id);
+    uint32_t build, answer;
+    if ((wanted && !wanted[id]) || !is_in_a_file(profile, frame) ||
+        frame.build_id == PROFILE_NO_TEXT)
+      continue;
+    if (!add_build(lines, profile, frame, &build))
+      return -ENOMEM;
+    struct address_key key = {frame.address, build};
+    if (build_at(lines, build)->key && intern_add(&lines->answers, &key, sizeof key, &answer) < 0)
+      return -ENOMEM;
+  }
+  return ask(lines, answered);
+}
+
+static struct answer answer_for(const struct source_lines *lines, const struct profile *profile,
+                                uint32_t id) {
+  struct profile_frame frame = profile_frame_at(profile, id);
+  uint32_t build, answer;
+  if (!lines || !is_in_a_file(profile, frame) || !find_build(lines, profile, frame, &build))
+    return (struct answer){0};
+  struct address_key key = {frame.address, build};
+  if (!intern_find(&lines->answers, &key, sizeof key, &answer))
+    return (struct answer){0};
+  return *(struct answer *)intern_value(&lines->answers, answer);
+}
+
+struct source_chain source_lines_chain(const struct source_lines *lines,
+                                       const struct profile *profile, uint32_t frame) {
+  struct answer answer = answer_for(lines, profile, frame);
+  if (!answer.count || answer.recorded_inlining)
+    return (struct source_chain){0};
+  return (struct source_chain){lines->frames + answer.first, answer.count};
+}
+
+struct source_frame source_lines_place(const struct source_lines *lines,
+                                       const struct profile *profile, uint32_t frame) {
+  struct answer answer = answer_for(lines, profile, frame);
+  if (!answer.count)
+    return (struct source_frame){0};
+  const char *function = profile_text(profile, profile_frame_at(profile, frame).function);
+  const struct source_frame *frames = lines->frames + answer.first;
+  size_t level = 0;
+  while (level + 1 < answer.count && strcmp(frames[level].function, function) != 0)
+    level++;
+  return frames[level];
+}
+
+const char *source_lines_why_not(const struct source_lines *lines, const struct profile *profile,
+                                 uint32_t id) {
+  struct profile_frame frame = profile_frame_at(profile, id);
+  uint32_t build;
+  if (!lines || !is_in_a_file(profile, frame))
+    return NULL;
+  if (frame.build_id == PROFILE_NO_TEXT)
+    return "it has no build-id; link it with --build-id";
+  if (!find_build(lines, profile, frame, &build))
+    return NULL;
+  const struct debug_file *file = build_at(lines, build);
+  return file->key ? "its debug information has none for this code" : file->reason;
+}
+
+const char *source_lines_uneven_path(const struct source_lines *lines) {
+  for (uint32_t found = 0; found < lines->builds.count; found++) {
+    const struct debug_file *file = build_at(lines, found);
+    for (uint32_t other = 0; file->key && !file->is_go && other < lines->builds.count; other++)
+      if (!build_at(lines, other)->key && build_at(lines, other)->path == file->path)
+        return file->path;
+  }
+  return NULL;
 }

@@ -1,7 +1,8 @@
-#include "base/clock.h"
 #include "output/reports/charts.h"
 #include "output/reports/distributions.h"
 #include "output/reports/names.h"
+#include "output/reports/text_charts.h"
+#include "output/reports/text_layout.h"
 #include "output/reports/topdown.h"
 
 #include <errno.h>
@@ -10,69 +11,18 @@
 #include <math.h>
 #include <string.h>
 
-#define BAR_COLUMNS 16
 #define HISTOGRAM_BAR_COLUMNS 40
-#define PROCESS_COLUMNS_MAX 16
-#define LABEL_COLUMNS_MAX 40
-#define NAME_COLUMNS_MIN 24
-
-struct figure {
-  char text[32];
-};
-
-/* With `padded`, it takes all its columns. */
-static void print_bar(const struct report *report, double fraction, int columns, bool padded) {
-  static const char *const eighths[] = {" ", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
-  long left = fraction > 0 ? LARGER(lround(fmin(fraction, 1) * columns * 8), 1) : 0;
-  for (int column = 0; column < columns && (padded || left > 0); column++, left -= 8) {
-    if (report->options.unicode)
-      fputs(eighths[LARGER(SMALLER(left, 8), 0)], report->out);
-    else
-      fputc(left >= 4 || (left > 0 && !column) ? '#' : ' ', report->out);
-  }
-}
-
-static void print_padded(FILE *out, const char *name, size_t columns) {
-  fprintf(out, "%*s", (int)(columns - name_print_within(out, name, columns)), "");
-}
-
-/* Prints the last name of a row that has `used` columns already. */
-static void print_last_name(const struct report *report, const char *name, size_t used) {
-  size_t columns = report->options.columns;
-  size_t room = columns > used + NAME_COLUMNS_MIN ? columns - used : NAME_COLUMNS_MIN;
-  name_print_within(report->out, name, columns ? room : SIZE_MAX);
-  fputc('\n', report->out);
-}
-
-static struct figure duration(double ns) {
-  static const char *const units[] = {"ns", "us", "ms", "s"};
-  size_t unit = 0;
-  ns = round(ns);
-  for (; unit < ARRAY_LENGTH(units) - 1 && ns >= 999.5; unit++)
-    ns /= 1000;
-  struct figure figure;
-  snprintf(figure.text, sizeof figure.text, "%.*f %s", !unit || ns >= 99.95 ? 0 : 1 + (ns < 9.995),
-           ns, units[unit]);
-  return figure;
-}
+#define MEASURED_THROUGHOUT_PERCENT 90
 
 static struct figure latency_figure(const struct distribution_kind *kind, double value) {
   struct figure figure;
   snprintf(figure.text, sizeof figure.text, "%.0f", round(value));
-  return kind->nanoseconds ? duration(value) : figure;
-}
-
-static void print_time(FILE *out, const char *preposition, uint64_t ns) {
-  char text[64];
-  struct tm parts;
-  localtime_r(&(time_t){(time_t)(ns / NS_PER_S)}, &parts);
-  strftime(text, sizeof text, "%F %T %Z", &parts);
-  fprintf(out, "%s %s", preposition, text);
+  return kind->nanoseconds ? duration_figure(value) : figure;
 }
 
 static void print_span(FILE *out, const char *heading, const struct recording *recording) {
-  fprintf(out, "%s%" PRIu64 " samples, %" PRIu64 " lost", heading, recording->samples,
-          recording->lost);
+  fprintf(out, "%s%" PRIu64 " sample%s, %" PRIu64 " lost", heading, recording->samples,
+          plural_ending(recording->samples), recording->lost);
   if (recording->host[0]) {
     fputs(", on ", out);
     report_print_name(out, recording->host);
@@ -82,12 +32,37 @@ static void print_span(FILE *out, const char *heading, const struct recording *r
     print_time(out, " to", recording->end_ns);
   }
   fputc('\n', out);
+  if (recording->max_slowdown > 1)
+    fprintf(
+        out,
+        "  MaxCpuPercent slowed sampling up to %.4g times: weights stay true, but are noisier.\n",
+        recording->max_slowdown);
+}
+
+static void print_selection(FILE *out, const struct selection *selection) {
+  const char *joint = "Stacks are those of";
+  for (enum label_kind kind = 0; kind < LABEL_KINDS; kind++) {
+    const struct string_list *globs = &selection->globs[kind];
+    if (!globs->count)
+      continue;
+    fprintf(out, "%s %s", joint, label_kind_name(kind));
+    for (size_t i = 0; i < globs->count; i++) {
+      fputs(i ? " or " : " ", out);
+      report_print_name(out, globs->items[i]);
+    }
+    joint = " and";
+  }
+  fputs("; top-down and latencies are of the whole target\n", out);
 }
 
 static void print_header(const struct report *report) {
   const struct report_options *options = &report->options;
   if (options->title) {
     report_print_name(report->out, options->title);
+    fputc('\n', report->out);
+  }
+  if (options->command_failure) {
+    report_print_name(report->out, options->command_failure);
     fputc('\n', report->out);
   }
   print_span(report->out, "", report->recording);
@@ -97,6 +72,16 @@ static void print_header(const struct report *report) {
     fputs("Stacks are those of the task ", report->out);
     print_last_name(report, options->task, 0);
   }
+  if (selection_narrows(&options->selection))
+    print_selection(report->out, &options->selection);
+}
+
+/* Of the names with their indentation. */
+static int topdown_columns(const struct topdown *topdown) {
+  int columns = 24;
+  for (const struct topdown_row *row = topdown->rows; row < topdown->rows + topdown->count; row++)
+    columns = LARGER(columns, 2 * row->level + (int)strlen(row->name));
+  return columns;
 }
 
 static void print_topdown(const struct report *report) {
@@ -104,19 +89,32 @@ static void print_topdown(const struct report *report) {
   struct topdown topdown;
   topdown_judge(report->recording, report->options.baseline, &topdown);
   fputs(topdown.count ? "\nTop-down, in % of pipeline slots\n" : "\nTop-down: not measured\n", out);
+  if (!topdown.count) {
+    fputs("  ", out);
+    report_print_name(out, report_no_topdown_reason(report));
+    fputc('\n', out);
+  }
+  int columns = topdown_columns(&topdown);
   for (const struct topdown_row *row = topdown.rows; row < topdown.rows + topdown.count; row++) {
-    fprintf(out, "%*s%-*s %5.1f%% ", 2 * row->level, "", 24 - 2 * row->level, row->name,
+    fprintf(out, "%*s%-*s %5.1f%% ", 2 * row->level, "", columns - 2 * row->level, row->name,
             row->percent);
     if (!isnan(row->baseline_percent))
       fprintf(out, "%+6.1f ", row->percent - row->baseline_percent);
     bool over = row->flagged && row->percent > row->threshold;
-    print_bar(report, row->percent / 100, 2 * BAR_COLUMNS, over || row->level == 3);
+    bool in_part = row->level > 1 && row->measured_percent < MEASURED_THROUGHOUT_PERCENT;
+    print_bar(report, row->percent / 100, 2 * BAR_COLUMNS, over || in_part || row->level == 3);
     if (over)
       fprintf(out, " over %.0f%%", row->threshold);
-    fputs(row->level == 3 ? " (of cycles)\n" : "\n", out);
+    if (row->level == 3)
+      fputs(" (of cycles)", out);
+    if (in_part)
+      fprintf(out, " in %.2g%% of the work", row->measured_percent);
+    fputc('\n', out);
   }
   if (topdown.reading[0])
     fprintf(out, "  %s\n", topdown.reading);
+  if (topdown.advice[0])
+    fprintf(out, "  %s\n", topdown.advice);
   if (!isnan(recording_ipc(report->recording)))
     fprintf(out, "  %.2f instructions a cycle\n", recording_ipc(report->recording));
 }
@@ -161,7 +159,10 @@ static void print_histogram(const struct report *report, const struct distributi
   for (size_t i = 0; i < count; i++)
     heaviest = LARGER(heaviest, buckets[i].weight);
   fputs("\n  ", report->out);
-  print_last_name(report, latency->name, 2);
+  if (distribution_meaning(latency))
+    fprintf(report->out, "%s (%s)\n", latency->name, distribution_meaning(latency));
+  else
+    print_last_name(report, latency->name, 2);
   for (size_t i = 0; i < count; i++) {
     fprintf(report->out, "    <= %8s %5.1f%% ", latency_figure(kind, (double)buckets[i].bound).text,
             percent_of_whole(buckets[i].weight, latency->histogram->weight));
@@ -205,103 +206,20 @@ static int print_distributions(const struct report *report, const struct distrib
   return 0;
 }
 
-static void print_bar_name(const struct report *report, const struct bar *bar,
-                           size_t process_columns, size_t used) {
-  if (!bar->function) {
-    print_last_name(report, bar->task ? bar->task : bar->process, used);
-    return;
-  }
-  if (process_columns) {
-    print_padded(report->out, bar->process, process_columns);
-    used += process_columns + (size_t)fprintf(report->out, "  ");
-  }
-  if (bar->file) {
-    const char *slash = strrchr(bar->file, '/');
-    used += name_print_within(report->out, slash ? slash + 1 : bar->file, LABEL_COLUMNS_MAX);
-    used += (size_t)fprintf(report->out, ":%" PRIu32 "  ", bar->line);
-  }
-  print_last_name(report, bar->function, used);
-}
-
-static double bar_length(const struct bar *bar, enum chart_kind kind) {
-  return kind == CHART_CHANGES ? fabs(bar->percent - bar->baseline_percent) : bar->percent;
-}
-
-static const char *chart_title(const struct event_charts *charts, enum chart_kind kind) {
-  static const char *const titles[CHART_COUNT] = {
-      [CHART_CHANGES] = "Largest changes, by function (self)",
-      [CHART_SELF] = "By function (self)",
-      [CHART_TOTAL] = "By function (total, with callees)",
-      [CHART_LINES] = "By source line",
-      [CHART_PROCESSES] = "By process",
-      [CHART_TASKS] = "By task",
-  };
-  bool waits = kind == CHART_SELF && charts->event->unit == PROFILE_CYCLES;
-  return waits ? "Functions that wait longest for memory" : titles[kind];
-}
-
-static void print_chart(const struct report *report, const struct event_charts *charts,
-                        enum chart_kind kind) {
-  const struct chart *chart = &charts->charts[kind];
-  const struct chart *processes = &charts->charts[CHART_PROCESSES];
-  bool one_process = processes->count == 1 && processes->bars[0].percent >= 100;
-  size_t process_columns = 0;
-  for (size_t i = 0; i < chart->count && chart->bars[i].function; i++)
-    if (!one_process || strcmp(chart->bars[i].process, processes->bars[0].process) != 0)
-      process_columns = LARGER(process_columns, LARGER(name_columns(chart->bars[i].process), 3));
-  fprintf(report->out, "\n  %s\n", chart_title(charts, kind));
-  for (const struct bar *bar = chart->bars; bar < chart->bars + chart->count; bar++) {
-    int used = fprintf(report->out, "  %6.1f%% ", bar->percent);
-    if (!isnan(bar->baseline_percent))
-      used += fprintf(report->out, "%+6.1f ", bar->percent - bar->baseline_percent);
-    print_bar(report, bar_length(bar, kind) / bar_length(chart->bars, kind), BAR_COLUMNS, true);
-    used += BAR_COLUMNS + fprintf(report->out, " %8" PRIu64 "  ", bar->amount.samples);
-    print_bar_name(report, bar, SMALLER(process_columns, (size_t)PROCESS_COLUMNS_MAX),
-                   (size_t)used);
-  }
-}
-
-static void print_event_heading(const struct report *report, const struct event_charts *charts) {
-  FILE *out = report->out;
-  fputs("\nEvent ", out);
-  report_print_name(out, charts->event->name);
-  fprintf(out, ": %" PRIu64 " samples", charts->whole.samples);
-  if (charts->event->unit == PROFILE_NANOSECONDS)
-    fprintf(out, ", %s of CPU", duration((double)charts->whole.weight).text);
-  else if (charts->event->unit == PROFILE_CYCLES)
-    fputs(", weighed by load latency", out);
-  else
-    fprintf(out, " of %" PRIu64 " events", charts->whole.weight);
-  if (charts->has_callers && charts->cut.samples)
-    fprintf(out, "; %.1f%% with cut stacks",
-            percent_of_whole(charts->cut.samples, charts->whole.samples));
-  if (charts->folded.samples)
-    fprintf(out, "; %.1f%% in stacks that did not fit",
-            percent_of_whole(charts->folded.samples, charts->whole.samples));
-  fputs(report->options.baseline && !charts->compared ? "; none in the baseline\n" : "\n", out);
-}
-
-static int print_event(const struct report *report, uint32_t event) {
-  __attribute__((cleanup(event_charts_deinit))) struct event_charts charts;
-  if (event_charts_init(&charts, report, event) < 0)
-    return -ENOMEM;
-  print_event_heading(report, &charts);
-  for (enum chart_kind kind = 0; kind < CHART_COUNT; kind++)
-    if (charts.charts[kind].count && (kind != CHART_TOTAL || charts.has_callers))
-      print_chart(report, &charts, kind);
-  return 0;
-}
-
-int text_write(const struct report *report) {
-  print_header(report);
+static int print_measurements(const struct report *report) {
   print_topdown(report);
   int error = 0;
   for (size_t i = 0; !error && i < ARRAY_LENGTH(distribution_kinds); i++)
     error = print_distributions(report, &distribution_kinds[i]);
-  if (!error && report->event >= 0)
-    error = print_event(report, (uint32_t)report->event);
-  for (uint32_t event = 0; !error && event < report->recording->profile.event_count; event++)
-    if ((int)event != report->event && report_shows_event(report, event))
-      error = print_event(report, event);
   return error;
+}
+
+/* A comparison or a selection is about code, so that comes first. */
+int text_write(const struct report *report) {
+  print_header(report);
+  bool code_first = report->options.baseline || selection_narrows(&report->options.selection);
+  int error = code_first ? text_print_events(report) : print_measurements(report);
+  if (error < 0)
+    return error;
+  return code_first ? print_measurements(report) : text_print_events(report);
 }

@@ -1,25 +1,26 @@
-/* The top-down hierarchy of a recording, judged by the thresholds that Intel publishes with its
- * metrics (intel/perfmon, TMA 5). */
+/* The top-down hierarchy of a recording, judged by the tree's thresholds. */
 #pragma once
 
-#include "output/recording.h"
-
-#define TOPDOWN_ROWS_MAX 18
+#include "counters/tree.h"
+#include "recording/recording.h"
 
 struct topdown_row {
+  const struct tree_node *node;
   const char *name;
-  int level; /* 1 and 2 are shares of slots; 3, the frontend's causes, of cycles */
+  int level; /* 1 and 2 are shares of slots; 3 of cycles */
   double percent;
   double baseline_percent; /* NAN when unknown */
+  double measured_percent; /* of the work, since drilling down takes turns; NAN when unknown */
   double threshold;        /* NAN when Intel gives none */
   bool flagged;
 };
 
 /* What was measured, each row followed by its children. */
 struct topdown {
-  struct topdown_row rows[TOPDOWN_ROWS_MAX];
+  struct topdown_row rows[TREE_NODES_MAX];
   size_t count;
-  char reading[320]; /* one line; empty without level 1 */
+  char reading[320];  /* one line; empty without level 1 */
+  const char *advice; /* for the last node of the reading; empty when none is flagged */
 };
 
 /* `baseline` may be NULL. */

@@ -1,4 +1,8 @@
 libcore_la_SOURCES += \
+	src/output/series/bottleneck_series.c \
+	src/output/series/bottleneck_series.h \
+	src/output/series/cgroup_series.c \
+	src/output/series/cgroup_series.h \
 	src/output/series/counter_series.c \
 	src/output/series/counter_series.h \
 	src/output/series/hash8.h \
@@ -19,6 +23,8 @@ libcore_la_SOURCES += \
 	src/output/series/stack_series.c \
 	src/output/series/stack_series.h \
 	src/output/series/top_list.c \
-	src/output/series/top_list.h
+	src/output/series/top_list.h \
+	src/output/series/wait_series.c \
+	src/output/series/wait_series.h
 
 UNIT_TESTS += tests/unit/test_series tests/unit/test_series_names tests/unit/test_series_stacks

@@ -9,6 +9,7 @@ static const struct {
 } families[] = {
     [COUNTER_TOPDOWN] = {"cpustall_topdown", "percent"},
     [COUNTER_TOPDOWN_L2] = {"cpustall_topdown_l2", "percent"},
+    [COUNTER_TOPDOWN_L3] = {"cpustall_topdown_l3", "percent"},
     [COUNTER_FRONTEND] = {"cpustall_frontend", "percent"},
     [COUNTER_METRIC] = {"cpustall_metric", "gauge"},
     [COUNTER_EVENT] = {"cpustall_events", "derive"},

@@ -17,10 +17,32 @@ struct layout {
 };
 
 static const struct layout layouts[] = {
-    [LATENCY_MEMLOAD] = {"cpustall_memload", "cpustall_memload_hist", "cycles", 3, 14, 2, 6, 4,
-                         true},
-    [LATENCY_PROBE] = {"cpustall_probe", "cpustall_probe_hist", "ns", 3, 14, 2, 6, 3, false},
-    [LATENCY_TASK] = {"cpustall_task", "cpustall_task_hist", "ns", 7, 36, 1, 12, 4, true},
+    [LATENCY_MEMLOAD] = {.plugin = "cpustall_memload",
+                         .cumulative_plugin = "cpustall_memload_hist",
+                         .unit = "cycles",
+                         .first_power = 3,
+                         .last_power = 14,
+                         .bounds_per_octave = 2,
+                         .digits = 6,
+                         .percentile_count = 4,
+                         .counts_slow = true},
+    [LATENCY_PROBE] = {.plugin = "cpustall_probe",
+                       .cumulative_plugin = "cpustall_probe_hist",
+                       .unit = "ns",
+                       .first_power = 3,
+                       .last_power = 14,
+                       .bounds_per_octave = 2,
+                       .digits = 6,
+                       .percentile_count = 3},
+    [LATENCY_TASK] = {.plugin = "cpustall_task",
+                      .cumulative_plugin = "cpustall_task_hist",
+                      .unit = "ns",
+                      .first_power = 7,
+                      .last_power = 36,
+                      .bounds_per_octave = 1,
+                      .digits = 12,
+                      .percentile_count = 4,
+                      .counts_slow = true},
 };
 
 static const struct {
@@ -49,6 +71,8 @@ bool latency_series_init(struct latency_series *series, enum latency_kind kind, 
   if (!in_full && scope != SCOPE_ALL)
     return false;
   *series = (struct latency_series){.kind = kind, .has_buckets = in_full && scope == SCOPE_ALL};
+  series->counts_causes = kind == LATENCY_MEMLOAD && scope != SCOPE_CPU &&
+                          (series->has_buckets || strcmp(name, "all") == 0);
   char *instance = series->plugin_instance;
   if (kind == LATENCY_PROBE) {
     snprintf(instance, SERIES_NAME_SIZE, "%s", name);
@@ -61,7 +85,8 @@ bool latency_series_init(struct latency_series *series, enum latency_kind kind, 
 }
 
 void latency_series_end_interval(struct latency_series *series) {
-  series->histogram = series->cache_histogram = NULL;
+  series->histogram = NULL;
+  series->cache_histogram = NULL;
   memset(series->in_bucket, 0, sizeof series->in_bucket);
 }
 
@@ -137,6 +162,11 @@ void latency_series_send_summary(const struct latency_series *series, struct sen
   send_gauge(sender, counts, "samples", histogram ? (double)histogram->samples : 0);
   if (layout->counts_slow)
     send_gauge(sender, counts, "slow_samples", histogram ? (double)histogram->slow_samples : 0);
+  if (!series->counts_causes)
+    return;
+  send_gauge(sender, counts, "stlb_miss_samples",
+             histogram ? (double)histogram->stlb_miss_samples : 0);
+  send_gauge(sender, counts, "locked_samples", histogram ? (double)histogram->locked_samples : 0);
 }
 
 void latency_series_send_buckets(const struct latency_series *series, struct sender *sender) {

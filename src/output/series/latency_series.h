@@ -12,7 +12,8 @@ struct latency_series {
   enum latency_kind kind; /* never LATENCY_MEMLOAD_CACHE, which rides on its load's series */
   char plugin_instance[SERIES_NAME_SIZE];
   bool has_buckets;
-  bool seen; /* it has had samples */
+  bool counts_causes; /* the loads that missed the STLB or were locked */
+  bool seen;          /* it has had samples */
   uint64_t last_sampled_ns;
   /* This interval's; NULL without samples. */
   const struct histogram *histogram, *cache_histogram;

@@ -58,8 +58,10 @@ void name_reduce_uniquely(const char *text, char *ret, size_t size) {
 }
 
 bool names_reduce_alike(const char *a, const char *b) {
-  while (*a && reduced(*a) == reduced(*b))
-    a++, b++;
+  while (*a && reduced(*a) == reduced(*b)) {
+    a++;
+    b++;
+  }
   return !*a && !*b;
 }
 
@@ -91,9 +93,9 @@ void name_function(const struct profile *profile, const struct ranked_function *
 /* At least the leaf, even where that must be cut. */
 static size_t frames_that_fit(const struct profile *profile, const struct ranked_stack *stack,
                               size_t room) {
-  size_t count = 1, used = strnlen(profile_text(profile, stack->functions[0]), room);
+  size_t count = 1, used = strnlen(ranked_stack_function(profile, stack, 0), room);
   for (; count < stack->depth; count++) {
-    used += strlen(FRAME_SEPARATOR) + strnlen(profile_text(profile, stack->functions[count]), room);
+    used += strlen(FRAME_SEPARATOR) + strnlen(ranked_stack_function(profile, stack, count), room);
     if (used > room)
       break;
   }
@@ -107,7 +109,7 @@ void name_stack(const struct profile *profile, const struct ranked_stack *stack,
   if (stack->cut)
     at = append(at, limit, RANKING_CUT_FRAME FRAME_SEPARATOR);
   for (size_t level = frames_that_fit(profile, stack, (size_t)(limit - at)); level-- > 0;) {
-    at = append(at, limit, profile_text(profile, stack->functions[level]));
+    at = append(at, limit, ranked_stack_function(profile, stack, level));
     at = append(at, limit, level ? FRAME_SEPARATOR : "");
   }
   append_hash(at, '-', ranked_stack_hash8(profile, stack));

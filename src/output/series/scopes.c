@@ -79,8 +79,8 @@ static bool insert_scope(struct scopes *scopes, size_t at, struct scope scope) {
   added->kind = scope.kind;
   added->number = scope.number;
   name_scope(scope, added->name);
-  memmove(&scopes->items[at + 1], &scopes->items[at],
-          (scopes->count++ - at) * sizeof *scopes->items);
+  memmove(&scopes->items[at + 1], &scopes->items[at], (scopes->count - at) * sizeof *scopes->items);
+  scopes->count++;
   scopes->items[at] = added;
   return true;
 }
@@ -121,8 +121,10 @@ static struct latency_series *get_latency(struct scopes *scopes, struct scope_se
                     sizeof *fresh) < 0)
     return NULL;
   memmove(&scope->latencies[at + 1], &scope->latencies[at],
-          (scope->latency_count++ - at) * sizeof *fresh);
-  scopes->outer_latency_count += scope->kind != SCOPE_ALL;
+          (scope->latency_count - at) * sizeof *fresh);
+  scope->latency_count++;
+  if (scope->kind != SCOPE_ALL)
+    scopes->outer_latency_count++;
   scope->latencies[at] = *fresh;
   return &scope->latencies[at];
 }
@@ -176,15 +178,37 @@ static void add_counters(struct scopes *scopes, struct counter_results counters)
   }
 }
 
+static void add_waits(struct scopes *scopes, struct wait_results waits) {
+  for (size_t i = 0; i < waits.count; i++) {
+    struct scope_series *scope = get_scope(scopes, waits.values[i].scope);
+    if (scope)
+      scope->waits = &waits.values[i];
+    else
+      drops_add(DROP_SERIES, 1);
+  }
+}
+
+static void add_bandwidth(struct scopes *scopes, struct bandwidth_results bandwidth) {
+  for (size_t i = 0; i < bandwidth.count; i++) {
+    struct scope_series *scope = get_scope(scopes, bandwidth.values[i].scope);
+    if (scope)
+      scope->bandwidth = &bandwidth.values[i];
+    else
+      drops_add(DROP_SERIES, DIRECTION_COUNT);
+  }
+}
+
 void scopes_begin_interval(struct scopes *scopes, const struct interval *interval,
                            uint64_t now_ns) {
   struct scope_series *all = get_scope(scopes, (struct scope){.kind = SCOPE_ALL});
-  if (all && interval->health.signals[SIGNAL_MEMLOADS].state == SIGNAL_WORKING)
+  if (all && interval->health.features[FEATURE_MEMLOADS].state == FEATURE_WORKING)
     add_main_sources(scopes, all);
   for (size_t i = 0; interval->cgroups && i < interval->cgroups->count; i++)
     if (!get_scope(scopes, (struct scope){SCOPE_CGROUP, 0, interval->cgroups->items[i].path}))
       drops_add(DROP_CGROUPS, 1);
   add_counters(scopes, interval->counters);
+  add_bandwidth(scopes, interval->bandwidth);
+  add_waits(scopes, interval->waits);
   if (interval->recording)
     add_latencies(scopes, &interval->recording->latencies, now_ns);
 }
@@ -196,11 +220,14 @@ static void clear_scope(struct scope_series *scope, uint64_t now_ns) {
     if (series->kind == LATENCY_TASK && now_ns - series->last_sampled_ns > TASK_MEMORY_NS)
       continue;
     latency_series_end_interval(series);
-    if (kept++ != i)
-      scope->latencies[kept - 1] = *series;
+    if (kept != i)
+      scope->latencies[kept] = *series;
+    kept++;
   }
   scope->latency_count = kept;
   scope->cgroup = NULL;
+  scope->bandwidth = NULL;
+  scope->waits = NULL;
   scope->counters = (struct counter_results){0};
 }
 
@@ -214,7 +241,8 @@ void scopes_end_interval(struct scopes *scopes, uint64_t now_ns) {
       continue;
     }
     clear_scope(scope, now_ns);
-    scopes->outer_latency_count += scope->kind == SCOPE_ALL ? 0 : scope->latency_count;
+    if (scope->kind != SCOPE_ALL)
+      scopes->outer_latency_count += scope->latency_count;
     scopes->items[kept++] = scope;
   }
   scopes->count = kept;

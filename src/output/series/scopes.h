@@ -2,14 +2,14 @@
 #pragma once
 
 #include "config/options.h"
-#include "output/interval.h"
 #include "output/series/latency_series.h"
 #include "output/series/stack_series.h"
+#include "recording/interval.h"
 
 /* Histograms that are remembered: of scope all, and of all other scopes together. */
 #define SCOPES_LATENCIES_MAX 4096
-/* The configured stack events, and the leaves of load samples. */
-#define SERIES_EVENTS_MAX (STACK_EVENTS_MAX + 1)
+/* The configured stack events, the leaves of load samples, and waits. */
+#define SERIES_EVENTS_MAX (STACK_EVENTS_MAX + 2)
 
 struct scope_series {
   enum scope_kind kind;
@@ -18,6 +18,9 @@ struct scope_series {
   /* This interval's. A cgroup without a path has gone, and is sent for the last time. */
   const char *cgroup;
   struct counter_results counters;
+  const struct bandwidth_value *bandwidth; /* NULL for none */
+  const struct wait_values *waits;         /* NULL for none */
+  double java_lock_threads;         /* the part of its `lock` that only stacks show to be `mutex` */
   struct latency_series *latencies; /* in order of kind and name */
   size_t latency_count, latency_capacity;
   struct stack_series stacks[SERIES_EVENTS_MAX];

@@ -3,8 +3,12 @@
 #include "base/drops.h"
 #include "base/log.h"
 #include "base/util.h"
+#include "output/series/bottleneck_series.h"
+#include "output/series/cgroup_series.h"
 #include "output/series/counter_series.h"
 #include "output/series/scopes.h"
+#include "output/series/wait_series.h"
+#include "profile/waiter.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -21,8 +25,10 @@ struct series {
   const struct options *options;
   struct scopes scopes;
   struct name_budget budget;
+  struct name_budget wait_budget; /* unless MaxNewNamesPerDay sets one cap for all */
   struct stack_event events[SERIES_EVENTS_MAX];
   size_t event_count;
+  struct bottleneck_series bottleneck;
   bool has_warned;
 };
 
@@ -34,6 +40,7 @@ struct round {
   size_t limit; /* leaves room for health */
   bool full;    /* something was shed, so all that ranks below it is too */
   struct stack_round stacks;
+  bool of_waits; /* it is the turn of that event's stacks, and of no others */
 };
 
 static void add_event(struct series *series, const char *name) {
@@ -59,6 +66,7 @@ int series_create(const struct options *options, struct series **ret) {
     return -ENOMEM;
   series->options = options;
   name_budget_init(&series->budget, options->stacks.max_new_names_per_day);
+  name_budget_init(&series->wait_budget, NEW_NAMES_BY_SCOPES);
   *ret = series;
   return 0;
 }
@@ -68,6 +76,7 @@ void series_destroy(struct series *series) {
     return;
   scopes_deinit(&series->scopes);
   name_budget_deinit(&series->budget);
+  name_budget_deinit(&series->wait_budget);
   free(series);
 }
 
@@ -75,19 +84,31 @@ static size_t room_left(const struct round *round) {
   return round->full ? 0 : round->limit - SMALLER(round->sender.count, round->limit);
 }
 
-/* While a signal works, having no samples is a true zero. */
+/* While a feature works, having no samples is a true zero. */
 static bool is_due(const struct round *round, const struct latency_series *latency) {
-  static const enum signal_kind signals[] = {[LATENCY_MEMLOAD] = SIGNAL_MEMLOADS,
-                                             [LATENCY_PROBE] = SIGNAL_PROBE,
-                                             [LATENCY_TASK] = SIGNAL_TASKS};
+  static const enum feature_kind features[] = {[LATENCY_MEMLOAD] = FEATURE_MEMLOADS,
+                                               [LATENCY_PROBE] = FEATURE_PROBE,
+                                               [LATENCY_TASK] = FEATURE_TASKS};
   return latency->histogram ||
          (round->interval->recording &&
-          round->interval->health.signals[signals[latency->kind]].state == SIGNAL_WORKING);
+          round->interval->health.features[features[latency->kind]].state == FEATURE_WORKING);
+}
+
+static void send_bandwidth(const struct scope_series *scope, struct sender *sender) {
+  struct family family = {"cpustall_bandwidth", scope->name, "total_bytes"};
+  send_derive(sender, family, "read", scope->bandwidth->total_bytes[DIRECTION_READ]);
+  send_derive(sender, family, "write", scope->bandwidth->total_bytes[DIRECTION_WRITE]);
 }
 
 static void send_scope(const struct round *round, const struct scope_series *scope,
                        struct sender *sender) {
+  if (scope->cgroup)
+    cgroup_series_send(scope->cgroup, scope->name, sender);
   counter_series_send(scope->counters, scope->name, sender);
+  if (scope->bandwidth)
+    send_bandwidth(scope, sender);
+  if (scope->waits)
+    wait_series_send(scope, sender);
   for (size_t i = 0; i < scope->latency_count; i++) {
     const struct latency_series *latency = &scope->latencies[i];
     if (!is_due(round, latency))
@@ -138,6 +159,9 @@ static void send_task_buckets(struct round *round) {
 static bool make_filter(const struct profile *profile, const struct scope_series *scope,
                         const char *event, struct ranking_filter *ret) {
   *ret = (struct ranking_filter){.cgroup = scope->cgroup};
+  int located = strcmp(event, BOTTLENECK_EVENT) == 0 ? bottleneck_series_event(profile) : -1;
+  if (located >= 0)
+    event = profile->events[located].name;
   while (ret->event < profile->event_count && strcmp(profile->events[ret->event].name, event) != 0)
     ret->event++;
   return ret->event < profile->event_count && (scope->kind == SCOPE_ALL || scope->cgroup);
@@ -146,8 +170,10 @@ static bool make_filter(const struct profile *profile, const struct scope_series
 static void send_stacks_of(struct round *round, struct scope_series *scope) {
   for (size_t i = 0; i < round->series->event_count; i++) {
     const struct stack_event *event = &round->series->events[i];
+    if (round->of_waits != (strcmp(event->name, PROFILE_WAIT_EVENT) == 0))
+      continue;
     struct ranking_filter filter;
-    bool sampled = make_filter(round->stacks.profile, scope, event->name, &filter);
+    bool sampled = make_filter(round->stacks.index.profile, scope, event->name, &filter);
 
     char instance[SERIES_NAME_SIZE];
     snprintf(instance, sizeof instance, "%s-%s", event->subject, scope->name);
@@ -159,16 +185,28 @@ static void send_stacks_of(struct round *round, struct scope_series *scope) {
 
 static void send_stacks(struct round *round, enum scope_kind kind) {
   const struct scopes *scopes = &round->series->scopes;
-  for (size_t i = 0; round->stacks.text_hashes && i < scopes->count; i++)
+  for (size_t i = 0; round->stacks.index.profile && i < scopes->count; i++)
     if (scopes->items[i]->kind == kind)
       send_stacks_of(round, scopes->items[i]);
 }
 
-static void begin_stacks(struct round *round, const struct profile *profile) {
+/* Last and by a budget of their own, so that they take no place or name from other events. */
+static void send_wait_stacks(struct round *round) {
+  round->of_waits = true;
+  if (round->series->options->stacks.max_new_names_per_day == NEW_NAMES_BY_SCOPES)
+    round->stacks.budget = &round->series->wait_budget;
+  send_stacks(round, SCOPE_ALL);
+  send_stacks(round, SCOPE_CGROUP);
+}
+
+static void begin_stacks(struct round *round, const struct recording *recording) {
   struct series *series = round->series;
-  for (size_t i = 0; i < profile->event_count; i++)
-    add_event(series, profile->events[i].name);
-  if (stack_round_init(&round->stacks, profile, &series->budget, series->options->stacks.top) < 0)
+  const struct profile *profile = &recording->profile;
+  for (size_t i = 0; i < profile->event_count; i++) {
+    const char *name = profile->events[i].name;
+    add_event(series, tree_node_of_stacks(name) ? BOTTLENECK_EVENT : name);
+  }
+  if (stack_round_init(&round->stacks, recording, &series->budget, series->options->stacks.top) < 0)
     drops_add(DROP_SERIES, series->event_count);
 }
 
@@ -178,20 +216,24 @@ static void send_health(const struct round *round, struct sender *sender) {
                 drops_total(drop));
   const struct health *health = &round->interval->health;
   struct family family = {"cpustall_health", "all", "gauge"};
-  for (enum signal_kind signal = 0; signal < SIGNAL_COUNT; signal++) {
-    enum signal_state state = health->signals[signal].state;
-    if (state == SIGNAL_WORKING || state == SIGNAL_BROKEN)
-      send_gauge(sender, family, signal_name(signal), state == SIGNAL_WORKING);
+  for (enum feature_kind feature = 0; feature < FEATURE_COUNT; feature++) {
+    enum feature_state state = health->features[feature].state;
+    if (state == FEATURE_WORKING || state == FEATURE_BROKEN)
+      send_gauge(sender, family, feature_name(feature), state == FEATURE_WORKING);
   }
   const struct series *series = round->series;
-  size_t own_bytes = scopes_bytes(&series->scopes) + name_budget_bytes(&series->budget);
+  size_t own_bytes = scopes_bytes(&series->scopes) + name_budget_bytes(&series->budget) +
+                     name_budget_bytes(&series->wait_budget);
   send_gauge(sender, family, "cpu_percent", health->cpu_percent);
   send_gauge(sender, family, "memory_bytes", health->memory_bytes + (double)own_bytes);
   send_gauge(sender, family, "read_ms", health->read_ms);
   send_gauge(sender, family, "frequency", health->frequency);
   send_gauge(sender, family, "complete_stacks_percent", health->complete_stacks_percent);
+  send_gauge(sender, family, "named_frames_percent", health->named_frames_percent);
   send_gauge(sender, family, "profile_hours", health->profile_hours);
   send_gauge(sender, family, "file_wait_seconds", health->file_wait_seconds);
+  if (round->interval->drill.wants_counters)
+    send_gauge(sender, family, "spare_counters", (double)round->interval->drill.spare_counters);
   const struct recording *recording = round->interval->recording;
   if (recording && recording->memload_period) {
     send_gauge(sender, family, "memload_threshold_cycles",
@@ -217,18 +259,23 @@ void series_send(struct series *series, const struct interval *interval, uint64_
   struct sender health = {0};
   send_health(&round, &health);
   round.limit = series->options->max_series - SMALLER(health.count, series->options->max_series);
-  name_budget_advance(&series->budget, now_ns);
+  size_t cgroup_count = interval->cgroups ? interval->cgroups->count : 0;
+  name_budget_advance(&series->budget, now_ns, 1 + cgroup_count);
+  name_budget_advance(&series->wait_budget, now_ns, 1 + cgroup_count);
   scopes_begin_interval(&series->scopes, interval, now_ns);
+  wait_series_count_java_locks(&series->scopes, interval->recording);
   if (interval->recording)
-    begin_stacks(&round, &interval->recording->profile);
+    begin_stacks(&round, interval->recording);
 
   send_scopes(&round, SCOPE_ALL);
+  bottleneck_series_send(&series->bottleneck, interval, &round.sender);
   send_scopes(&round, SCOPE_SOCKET);
   send_stacks(&round, SCOPE_ALL);
   send_task_buckets(&round);
   send_scopes(&round, SCOPE_CGROUP);
   send_stacks(&round, SCOPE_CGROUP);
   send_scopes(&round, SCOPE_CPU);
+  send_wait_stacks(&round);
   send_health(&round, &round.sender);
 
   warn_once_when_full(&round);

@@ -1,9 +1,14 @@
-/* Turns each interval into the values of docs/values.md. One thread at a time uses it. */
+/* Turns each interval into the values of docs/values.md.
+ *
+ * A store keeps every name that it has ever been sent, so most of the work is to send few. Top
+ * lists keep their members from one interval to the next (top_list.h), new names come out of a
+ * daily budget (name_budget.h), and past MaxSeries the least useful values are left out. One
+ * thread at a time uses it. */
 #pragma once
 
 #include "config/options.h"
-#include "output/interval.h"
 #include "output/series/sender.h"
+#include "recording/interval.h"
 
 struct series;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "output/series/top_list.h"
+#include "recording/recording.h"
 
 enum stack_list { STACK_LIST_SELF, STACK_LIST_TOTAL, STACK_LIST_STACKS, STACK_LIST_COUNT };
 
@@ -12,13 +13,13 @@ struct stack_series {
 
 /* What the stack series of one interval have in common. */
 struct stack_round {
-  const struct profile *profile;
-  uint64_t *text_hashes; /* by id; they identify a name from one profile to the next */
+  struct ranking_index index; /* its profile is NULL when there is none to rank */
   struct name_budget *budget;
   size_t top;
+  double seconds; /* the length of the interval; NAN when unknown */
 };
 
-int stack_round_init(struct stack_round *round, const struct profile *profile,
+int stack_round_init(struct stack_round *round, const struct recording *recording,
                      struct name_budget *budget, size_t top);
 void stack_round_deinit(struct stack_round *round);
 

@@ -10,9 +10,10 @@
 
 /* How many times the lightest member's weight it takes to replace it. */
 #define DISPLACING_RATIO 1.5
+#define FILTER_SIZE 512
 
 /* The heaviest candidates that are not members, heaviest first. */
-struct outsiders {
+struct nonmembers {
   const struct candidate **items;
   size_t count, capacity;
 };
@@ -22,36 +23,41 @@ void top_list_deinit(struct top_list *list) {
   *list = (struct top_list){0};
 }
 
-static void outsiders_offer(struct outsiders *outsiders, const struct candidate *candidate) {
-  size_t at = outsiders->count;
-  while (at && outsiders->items[at - 1]->amount.weight < candidate->amount.weight)
+static void nonmembers_consider(struct nonmembers *nonmembers, const struct candidate *candidate) {
+  size_t at = nonmembers->count;
+  while (at && nonmembers->items[at - 1]->amount.weight < candidate->amount.weight)
     at--;
-  if (at == outsiders->capacity)
+  if (at == nonmembers->capacity)
     return;
-  outsiders->count = SMALLER(outsiders->count + 1, outsiders->capacity);
-  memmove(&outsiders->items[at + 1], &outsiders->items[at],
-          (outsiders->count - 1 - at) * sizeof *outsiders->items);
-  outsiders->items[at] = candidate;
+  nonmembers->count = SMALLER(nonmembers->count + 1, nonmembers->capacity);
+  memmove(&nonmembers->items[at + 1], &nonmembers->items[at],
+          (nonmembers->count - 1 - at) * sizeof *nonmembers->items);
+  nonmembers->items[at] = candidate;
 }
 
 /* From here on, a member without weight is one that is leaving. */
-static int weigh(struct top_list *list, const struct contest *contest,
-                 struct outsiders *outsiders) {
+static int weigh(struct top_list *list, const struct candidate_set *offer,
+                 struct nonmembers *nonmembers) {
   __attribute__((cleanup(table_deinit))) struct table members = {0};
+  /* A filter on the low bits of the identity spares most candidates the table. */
+  bool maybe_member[FILTER_SIZE] = {0};
   for (size_t i = 0; i < list->count; i++) {
     list->members[i].weight = 0;
-    if (contest->count && table_put(&members, list->members[i].identity, &list->members[i]) < 0)
+    maybe_member[list->members[i].identity % FILTER_SIZE] = true;
+    if (offer->count && table_put(&members, list->members[i].identity, &list->members[i]) < 0)
       return -ENOMEM;
   }
-  for (size_t i = 0; i < contest->count; i++) {
-    const struct candidate *candidate = &contest->candidates[i];
+  for (size_t i = 0; i < offer->count; i++) {
+    const struct candidate *candidate = &offer->candidates[i];
     if (!candidate->amount.weight)
       continue;
-    struct top_member *member = table_get(&members, candidate->identity);
+    struct top_member *member = NULL;
+    if (maybe_member[candidate->identity % FILTER_SIZE])
+      member = table_get(&members, candidate->identity);
     if (member)
       member->weight = candidate->amount.weight;
-    else
-      outsiders_offer(outsiders, candidate);
+    else if (!candidate->may_not_join)
+      nonmembers_consider(nonmembers, candidate);
   }
   return 0;
 }
@@ -69,67 +75,69 @@ static bool name_taken(const struct top_list *list, const char *name) {
   return false;
 }
 
-/* The list is in order of weight and has capacity for every outsider. */
-static void seat_outsiders(struct top_list *list, const struct contest *contest,
-                           const struct outsiders *outsiders, struct name_budget *budget) {
+/* The list is in order of weight and has capacity for every non-member. */
+static void admit_nonmembers(struct top_list *list, const struct candidate_set *offer,
+                             const struct nonmembers *nonmembers, struct name_budget *budget) {
   size_t staying = 0, newcomers = 0;
   while (staying < list->count && list->members[staying].weight)
     staying++;
-  for (size_t i = 0; i < outsiders->count; i++) {
-    const struct candidate *outsider = outsiders->items[i];
-    bool displaces = staying + newcomers >= SMALLER(contest->places, contest->room);
+  for (size_t i = 0; i < nonmembers->count; i++) {
+    const struct candidate *nonmember = nonmembers->items[i];
+    bool displaces = staying + newcomers >= SMALLER(offer->places, offer->room);
     if (displaces &&
-        (!staying || (double)outsider->amount.weight <=
+        (!staying || (double)nonmember->amount.weight <=
                          DISPLACING_RATIO * (double)list->members[staying - 1].weight)) {
-      if (staying + newcomers < contest->places)
-        drops_add(DROP_SERIES,
-                  SMALLER(contest->places - staying - newcomers, outsiders->count - i));
+      if (staying + newcomers < offer->places)
+        drops_add(DROP_SERIES, SMALLER(offer->places - staying - newcomers, nonmembers->count - i));
       return;
     }
-    struct top_member member = {.identity = outsider->identity, .weight = outsider->amount.weight};
-    contest->name(contest->context, (size_t)(outsider - contest->candidates), member.name);
-    struct name_claim claim = {(double)member.weight / (double)contest->whole_weight,
-                               outsider->amount.samples, contest->of_leaves};
-    if (name_taken(list, member.name) || !name_budget_admit(budget, member.name, claim))
+    struct top_member member = {.identity = nonmember->identity,
+                                .weight = nonmember->amount.weight};
+    struct name_claim claim = {(double)member.weight / (double)offer->whole_weight,
+                               nonmember->amount.samples, offer->of_leaves};
+    if (!name_budget_admit(budget, member.identity, claim))
+      continue;
+    offer->name(offer->context, (size_t)(nonmember - offer->candidates), member.name);
+    if (name_taken(list, member.name))
       continue;
     if (displaces)
       list->members[--staying].weight = 0;
     newcomers++;
     /* Where the last zeros fill the room, the place is kept free for the next interval. */
-    if (list->count < contest->room)
+    if (list->count < offer->room)
       list->members[list->count++] = member;
     else
       drops_add(DROP_SERIES, 1);
   }
 }
 
-uint64_t top_list_send(struct top_list *list, const struct contest *contest,
+uint64_t top_list_send(struct top_list *list, const struct candidate_set *offer,
                        struct name_budget *budget, struct sender *sender, struct family family) {
-  struct outsiders outsiders = {.capacity = SMALLER(contest->places, contest->count)};
-  CLEANUP_FREE void *storage = outsiders.items =
-      calloc(outsiders.capacity + 1, sizeof *outsiders.items);
-  if (!storage || weigh(list, contest, &outsiders) < 0 ||
-      array_reserve(&list->members, &list->capacity, list->count + outsiders.count + 1,
+  struct nonmembers nonmembers = {.capacity = SMALLER(offer->places, offer->count)};
+  CLEANUP_FREE void *storage = calloc(nonmembers.capacity + 1, sizeof *nonmembers.items);
+  nonmembers.items = storage;
+  if (!storage || weigh(list, offer, &nonmembers) < 0 ||
+      array_reserve(&list->members, &list->capacity, list->count + nonmembers.count + 1,
                     sizeof *list->members) < 0) {
     drops_add(DROP_SERIES, list->count);
     return 0;
   }
   qsort(list->members, list->count, sizeof *list->members, heavier_first);
-  if (list->count > contest->room) {
-    drops_add(DROP_SERIES, list->count - contest->room);
-    list->count = contest->room;
+  if (list->count > offer->room) {
+    drops_add(DROP_SERIES, list->count - offer->room);
+    list->count = offer->room;
   }
-  seat_outsiders(list, contest, &outsiders, budget);
+  admit_nonmembers(list, offer, &nonmembers, budget);
 
   uint64_t listed = 0;
   size_t kept = 0;
   for (size_t i = 0; i < list->count; i++) {
     const struct top_member *member = &list->members[i];
     send_gauge(sender, family, member->name,
-               member->weight ? 100 * ((double)member->weight / (double)contest->whole_weight) : 0);
+               member->weight ? 100 * ((double)member->weight / (double)offer->whole_weight) : 0);
     if (!member->weight)
       continue;
-    name_budget_renew(budget, member->name);
+    name_budget_renew(budget, member->identity);
     listed += member->weight;
     list->members[kept++] = *member;
   }

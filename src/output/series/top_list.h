@@ -1,4 +1,4 @@
-/* A sticky top-N. A member keeps its place while it has samples, unless an outsider clearly
+/* A sticky top-N. A member keeps its place while it has samples, unless a non-member clearly
  * outweighs it, and leaves with a last 0. */
 #pragma once
 
@@ -9,10 +9,11 @@
 struct candidate {
   uint64_t identity; /* the same in every interval; a well-mixed hash */
   struct amount amount;
+  bool may_not_join; /* though as a member it stays, so that its series does not flap */
 };
 
 /* What one interval offers to a list. */
-struct contest {
+struct candidate_set {
   const struct candidate *candidates;
   size_t count;
   uint64_t whole_weight;
@@ -38,5 +39,5 @@ struct top_list {
 void top_list_deinit(struct top_list *list);
 
 /* Sends the members' percentages, and returns the weight that they make up together. */
-uint64_t top_list_send(struct top_list *list, const struct contest *contest,
+uint64_t top_list_send(struct top_list *list, const struct candidate_set *offer,
                        struct name_budget *budget, struct sender *sender, struct family family);

@@ -1,15 +1,17 @@
 #include "output/snapshots/snapshot.h"
 
 #include "output/snapshots/json.h"
+#include "output/snapshots/packed.h"
 #include "output/snapshots/vocabulary.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <zstd.h>
 
-/* Rows repeat only their neighbours, so a small window costs little and saves memory. */
+/* Little repeats over a long distance, so a small window costs little and saves memory. */
 #define COMPRESSION_LEVEL 1
 #define COMPRESSION_WINDOW_LOG 17
 
@@ -21,12 +23,6 @@ struct encoder {
   size_t text_size;
   char text[16 * KIB], compressed[16 * KIB];
   char escaped[3 * SNAPSHOT_TEXT_MAX + 1];
-};
-
-/* Small enough to sort, with what a comparison needs at hand. */
-struct sorted_stack {
-  const uint32_t *frames;
-  uint32_t id, labels, depth;
 };
 
 static int write_fully(int fd, const char *bytes, size_t size) {
@@ -53,10 +49,14 @@ static void compress_text(struct encoder *encoder, ZSTD_EndDirective directive) 
 
 static void take_text(void *context, const char *text, size_t size) {
   struct encoder *encoder = context;
-  while (size--) {
+  while (size) {
     if (encoder->text_size == sizeof encoder->text)
       compress_text(encoder, ZSTD_e_continue);
-    encoder->text[encoder->text_size++] = *text++;
+    size_t taken = SMALLER(size, sizeof encoder->text - encoder->text_size);
+    memcpy(encoder->text + encoder->text_size, text, taken);
+    encoder->text_size += taken;
+    text += taken;
+    size -= taken;
   }
 }
 
@@ -82,10 +82,14 @@ static void put_header(struct encoder *encoder, const struct recording *recordin
   put_name(encoder, recording->host);
   json_member_integer(json, "start_ns", recording->start_ns);
   json_member_integer(json, "end_ns", recording->end_ns);
+  json_member_integer(json, "gap_ns", recording->gap_ns);
+  json_member_integer(json, "overlap_ns", recording->overlap_ns);
   json_member_integer(json, "samples", recording->samples);
   json_member_integer(json, "lost", recording->lost);
   json_member_integer(json, "memload_threshold_cycles", recording->memload_threshold_cycles);
   json_member_integer(json, "memload_period", recording->memload_period);
+  json_string(json, "max_slowdown");
+  json_real(json, recording->max_slowdown, 17);
 }
 
 static void put_counters(struct encoder *encoder, const struct recording *recording) {
@@ -151,117 +155,65 @@ static void put_events(struct encoder *encoder, const struct profile *profile) {
   yajl_gen_array_close(json);
 }
 
-static void put_texts(struct encoder *encoder, const struct profile *profile) {
-  json_member_open_array(encoder->json, "texts");
-  for (uint32_t id = 0; id < profile->texts.count; id++)
-    put_name(encoder, profile_text(profile, id));
-  yajl_gen_array_close(encoder->json);
-}
-
-static void put_frames(yajl_gen json, const struct profile *profile) {
-  json_member_open_array(json, "frames");
-  for (uint32_t id = 0; id < profile->frames.count; id++) {
-    struct profile_frame frame = profile_frame_at(profile, id);
-    yajl_gen_array_open(json);
-    json_integer(json, frame.function);
-    json_integer(json, frame.file);
-    json_integer(json, frame.build_id);
-    json_string(json, vocabulary_word(&frame_kind_words, frame.kind));
-    json_integer(json, frame.address);
-    yajl_gen_array_close(json);
-  }
-  yajl_gen_array_close(json);
-}
-
-/* Numbers the distinct labels as it writes them, and fills `stacks`. */
-static int put_labels(yajl_gen json, const struct profile *profile, struct sorted_stack *stacks) {
-  struct intern seen;
-  intern_init(&seen, 0, SIZE_MAX);
-  int added = 0;
-  json_member_open_array(json, "labels");
-  for (uint32_t id = 0; id < profile->stacks.count && added >= 0; id++) {
-    struct profile_stack stack = profile_stack_at(profile, id);
-    stacks[id] = (struct sorted_stack){stack.frames, id, 0, (uint32_t)stack.depth};
-    added = intern_add(&seen, &stack.labels, sizeof stack.labels, &stacks[id].labels);
-    if (added <= 0)
-      continue;
-    yajl_gen_array_open(json);
-    json_integer(json, stack.labels.event);
-    json_integer(json, stack.labels.process);
-    json_integer(json, stack.labels.cgroup);
-    json_integer(json, stack.labels.task);
-    json_integer(json, stack.labels.cut);
-    yajl_gen_array_close(json);
-  }
-  yajl_gen_array_close(json);
-  intern_deinit(&seen);
-  return SMALLER(added, 0);
-}
-
-static uint32_t shared_callers(const struct sorted_stack *a, const struct sorted_stack *b) {
-  uint32_t shared = 0, most = SMALLER(a->depth, b->depth);
-  while (shared < most && a->frames[a->depth - 1 - shared] == b->frames[b->depth - 1 - shared])
-    shared++;
-  return shared;
-}
-
-static int compare_outermost_first(const void *left, const void *right) {
-  const struct sorted_stack *a = left, *b = right;
-  if (a->labels != b->labels)
-    return a->labels < b->labels ? -1 : 1;
-  uint32_t shared = shared_callers(a, b);
-  if (shared == a->depth || shared == b->depth)
-    return (int)a->depth - (int)b->depth;
-  return a->frames[a->depth - 1 - shared] < b->frames[b->depth - 1 - shared] ? -1 : 1;
-}
-
-/* Once sorted, a stack shares most of its callers with the one before and need not repeat them. */
-static int put_stacks(yajl_gen json, const struct profile *profile) {
-  size_t count = profile->stacks.count;
-  CLEANUP_FREE struct sorted_stack *stacks = calloc(count + 1, sizeof *stacks);
-  if (!stacks || put_labels(json, profile, stacks) < 0)
-    return -ENOMEM;
-  qsort(stacks, count, sizeof *stacks, compare_outermost_first);
-  json_member_open_array(json, "stacks");
-  for (size_t i = 0; i < count; i++) {
-    struct profile_stack stack = profile_stack_at(profile, stacks[i].id);
-    uint32_t shared = i ? shared_callers(&stacks[i - 1], &stacks[i]) : 0;
-    yajl_gen_array_open(json);
-    json_integer(json, stacks[i].labels);
-    json_integer(json, stack.samples);
-    json_integer(json, stack.weight);
-    json_integer(json, shared);
-    for (size_t left = stack.depth - shared; left; left--)
-      json_integer(json, stack.frames[left - 1]);
-    yajl_gen_array_close(json);
-  }
-  yajl_gen_array_close(json);
-  return 0;
-}
-
-static int put_recording(struct encoder *encoder, const struct recording *recording) {
+static int put_json(struct encoder *encoder, const struct recording *recording) {
   encoder->json = json_writer_init(&encoder->writer, take_text, encoder);
   yajl_gen_map_open(encoder->json);
   put_header(encoder, recording);
   put_counters(encoder, recording);
   put_latencies(encoder, &recording->latencies);
   put_events(encoder, &recording->profile);
-  put_texts(encoder, &recording->profile);
-  put_frames(encoder->json, &recording->profile);
-  int error = put_stacks(encoder->json, &recording->profile);
-  if (error < 0)
-    return error;
   yajl_gen_map_close(encoder->json);
   take_text(encoder, "\n", 1);
   compress_text(encoder, ZSTD_e_end);
   return encoder->error;
 }
 
-int snapshot_encode(int fd, const struct recording *recording) {
-  CLEANUP_FREE struct encoder *encoder = calloc(1, sizeof *encoder);
-  if (!encoder || !(encoder->compressor = ZSTD_createCCtx()))
+/* `out` has room for the worst case, so each call takes all of its input. */
+static int compress_packed(ZSTD_CCtx *compressor, const struct packed *packed,
+                           ZSTD_outBuffer *out) {
+  ZSTD_inBuffer in = {packed->bytes, packed->texts_size, 0};
+  ZSTD_CCtx_setPledgedSrcSize(compressor, packed->size);
+  if (ZSTD_compressStream2(compressor, out, &in, ZSTD_e_flush) != 0)
     return -ENOMEM;
+  in.size = packed->size;
+  return ZSTD_compressStream2(compressor, out, &in, ZSTD_e_end) == 0 ? 0 : -ENOMEM;
+}
+
+static int put_packed(struct encoder *encoder, const struct packed *packed) {
+  uint32_t header[2];
+  size_t bound = sizeof header + ZSTD_compressBound(packed->texts_size) +
+                 ZSTD_compressBound(packed->size - packed->texts_size);
+  CLEANUP_FREE char *frame = malloc(bound);
+  ZSTD_outBuffer out = {frame, bound, sizeof header};
+  if (!frame || compress_packed(encoder->compressor, packed, &out) < 0)
+    return -ENOMEM;
+  header[0] = htole32(SNAPSHOT_STACKS_MAGIC);
+  header[1] = htole32((uint32_t)(out.pos - sizeof header));
+  memcpy(frame, header, sizeof header);
+  return write_fully(encoder->fd, frame, out.pos);
+}
+
+static int put_recording(struct encoder *encoder, const struct recording *recording) {
+  struct packed packed = {0};
+  int error = put_json(encoder, recording);
+  if (!error)
+    error = packed_write(&recording->profile, &packed);
+  if (!error)
+    error = put_packed(encoder, &packed);
+  free(packed.bytes);
+  return error;
+}
+
+int snapshot_encode(int fd, const struct recording *recording) {
+  CLEANUP_FREE struct encoder *encoder = malloc(sizeof *encoder);
+  if (!encoder)
+    return -ENOMEM;
+  /* The buffers are not cleared, so that the pages that no snapshot needs are never touched. */
+  memset(encoder, 0, offsetof(struct encoder, text));
   encoder->fd = fd;
+  encoder->compressor = ZSTD_createCCtx();
+  if (!encoder->compressor)
+    return -ENOMEM;
   ZSTD_CCtx_setParameter(encoder->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
   ZSTD_CCtx_setParameter(encoder->compressor, ZSTD_c_windowLog, COMPRESSION_WINDOW_LOG);
   ZSTD_CCtx_setParameter(encoder->compressor, ZSTD_c_checksumFlag, 1);

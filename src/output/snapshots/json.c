@@ -37,9 +37,9 @@ yajl_alloc_funcs json_arena_functions(struct json_arena *arena) {
 yajl_gen json_writer_init(struct json_writer *writer, yajl_print_t print, void *context) {
   writer->arena = (struct json_arena){(uint8_t *)writer->storage, sizeof writer->storage, 0};
   yajl_alloc_funcs functions = json_arena_functions(&writer->arena);
-  writer->generator = yajl_gen_alloc(&functions);
-  yajl_gen_config(writer->generator, yajl_gen_print_callback, print, context);
-  return writer->generator;
+  yajl_gen json = yajl_gen_alloc(&functions);
+  yajl_gen_config(json, yajl_gen_print_callback, print, context);
+  return json;
 }
 
 void json_string(yajl_gen json, const char *text) {
@@ -50,9 +50,10 @@ void json_string(yajl_gen json, const char *text) {
 void json_integer(yajl_gen json, uint64_t value) {
   char digits[20];
   size_t first = sizeof digits;
-  do
+  do {
     digits[--first] = (char)('0' + value % 10);
-  while (value /= 10);
+    value /= 10;
+  } while (value);
   yajl_gen_number(json, digits + first, sizeof digits - first);
 }
 

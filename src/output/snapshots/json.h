@@ -17,7 +17,6 @@ yajl_alloc_funcs json_arena_functions(struct json_arena *arena);
 
 /* Needs no release, and must not move. */
 struct json_writer {
-  yajl_gen generator;
   struct json_arena arena;
   max_align_t storage[4096 / sizeof(max_align_t)];
 };

@@ -64,7 +64,7 @@ static bool looks_like_snapshot(const char *name) {
 static int add_file(struct listing *listing, int directory, const char *name, uid_t user,
                     struct snapshot_file file) {
   struct stat status;
-  if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+  if (!listing->names_only && fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
     file.ours = S_ISREG(status.st_mode) && status.st_uid == user;
     file.disk_bytes = (uint64_t)LARGER(status.st_size, status.st_blocks * 512);
   }
@@ -86,20 +86,25 @@ static int compare_files(const void *left, const void *right) {
   return (a->start_s > b->start_s) - (a->start_s < b->start_s);
 }
 
-bool snapshot_file_holds(const struct snapshot_file *whole, const struct snapshot_file *part) {
-  return whole->stage == STAGE_HOUR && part->stage == STAGE_MINUTE && whole->host == part->host &&
-         whole->first <= part->first && part->last <= whole->last &&
+bool snapshot_file_covers(const struct snapshot_file *whole, const struct snapshot_file *part) {
+  return whole->host == part->host && whole->first <= part->first && part->last <= whole->last &&
          whole->start_s <= part->start_s && part->end_s <= whole->end_s;
+}
+
+bool snapshot_file_holds(const struct snapshot_file *whole, const struct snapshot_file *part) {
+  return whole->stage == STAGE_HOUR && part->stage == STAGE_MINUTE &&
+         snapshot_file_covers(whole, part);
 }
 
 static void mark_retired(struct listing *listing) {
   struct snapshot_file *files = listing->files;
   for (size_t whole = 0; whole < listing->count; whole++)
     for (size_t i = whole + 1; i < listing->count && files[i].first <= files[whole].last; i++)
-      files[i].retired |= snapshot_file_holds(&files[whole], &files[i]);
+      if (snapshot_file_holds(&files[whole], &files[i]))
+        files[i].retired = true;
 }
 
-int listing_read(struct listing *listing, int directory, listing_stranger *stranger,
+int listing_read(struct listing *listing, int directory, renamed_handler *on_renamed,
                  void *context) {
   listing->count = 0;
   int fd = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -120,8 +125,8 @@ int listing_read(struct listing *listing, int directory, listing_stranger *stran
     }
     if (parse_name(entry->d_name, &file))
       error = add_file(listing, directory, entry->d_name, user, file);
-    else if (stranger && looks_like_snapshot(entry->d_name))
-      error = stranger(entry->d_name, context);
+    else if (on_renamed && looks_like_snapshot(entry->d_name))
+      error = on_renamed(entry->d_name, context);
   }
   closedir(entries);
   if (!error && listing->count) {

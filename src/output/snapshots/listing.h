@@ -30,15 +30,19 @@ struct snapshot_file {
 struct listing {
   struct snapshot_file *files;
   size_t count, capacity;
+  bool names_only; /* set it to do without `ours` and `disk_bytes`, which take most of the time */
 };
 
 /* Optional: is told of each file whose name ends like a snapshot's but was not given by us. */
-typedef int listing_stranger(const char *name, void *context);
+typedef int renamed_handler(const char *name, void *context);
 
 /* Replaces what `listing` holds. */
-int listing_read(struct listing *listing, int directory, listing_stranger *stranger, void *context);
+int listing_read(struct listing *listing, int directory, renamed_handler *on_renamed,
+                 void *context);
 void listing_deinit(struct listing *listing);
 
 void snapshot_file_name(const struct snapshot_file *file, char ret[SNAPSHOT_NAME_SIZE]);
+/* Whether they are of one host, and `whole` spans the serial numbers and the time of `part`. */
+bool snapshot_file_covers(const struct snapshot_file *whole, const struct snapshot_file *part);
 /* Whether `whole` was merged from `part`, among others. */
 bool snapshot_file_holds(const struct snapshot_file *whole, const struct snapshot_file *part);

@@ -2,8 +2,10 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "output/snapshots/listing.h"
 #include "output/snapshots/snapshot.h"
+#include "recording/coverage.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +14,9 @@
 #include <string.h>
 
 #define ATTEMPTS_MAX 8
-#define STRANGERS_MAX 200000
+#define RENAMED_MAX 200000
+/* Another host's clock may be this far ahead of ours. */
+#define CLOCK_SKEW_MAX_NS (600 * NS_PER_S)
 
 struct reading {
   const char *path;
@@ -20,9 +24,10 @@ struct reading {
   size_t max_bytes;
   int directory;
   struct listing listing;
-  struct string_list strangers; /* renamed or saved by hand: their times are inside them */
-  struct recording *merged;     /* NULL until a snapshot is in the range */
-  size_t skipped;
+  struct string_list renamed; /* or saved by hand: their times are inside them */
+  struct recording *merged;   /* NULL until a snapshot is in the range */
+  struct coverage coverage;
+  size_t skipped, postdated;
 };
 
 static bool overlaps(const struct snapshot_query *query, uint64_t start_ns, uint64_t end_ns) {
@@ -30,19 +35,46 @@ static bool overlaps(const struct snapshot_query *query, uint64_t start_ns, uint
          (!query->until_ns || start_ns < query->until_ns);
 }
 
+/* Only a range that starts in the past and runs up to now can be misled by such a date. */
+static bool is_postdated(const struct snapshot_query *query, uint64_t end_ns) {
+  return query->since_ns && query->since_ns <= query->now_ns && !query->until_ns &&
+         end_ns > query->now_ns + CLOCK_SKEW_MAX_NS;
+}
+
 static bool is_wanted(const struct reading *reading, const struct snapshot_file *file) {
   return !file->retired && overlaps(reading->query, (uint64_t)file->start_s * NS_PER_S,
                                     (uint64_t)file->end_s * NS_PER_S);
 }
 
+/* `*into` is made for the first snapshot. */
+static int add_snapshot(const struct snapshot *snapshot, const struct snapshot_query *query,
+                        size_t max_bytes, struct recording **into, struct problem *problem) {
+  int error = 0;
+  if (!*into) {
+    error = recording_create(max_bytes, into);
+    if (!error)
+      error = profile_reduce(&(*into)->profile, query->detail);
+  }
+  if (!error) {
+    (*into)->profile.expander = query->expander;
+    timeline_begin_part(query->timeline, &(*into)->profile);
+    error = snapshot_add_to(snapshot, *into);
+    timeline_end_part(query->timeline, &(*into)->profile, snapshot->summary,
+                      snapshot->tables.events, snapshot->tables.event_count);
+  }
+  return error < 0 ? problem_set(problem, error, "%s", strerror(-error)) : 0;
+}
+
 int snapshot_read(int fd, const struct snapshot_query *query, size_t max_bytes,
                   struct recording **ret, struct problem *problem) {
-  struct recording *recording;
-  if (recording_create(max_bytes, &recording) < 0)
-    return problem_set(problem, -ENOMEM, "%s", strerror(ENOMEM));
-  int error = snapshot_decode(fd, recording, problem);
-  if (!error && !overlaps(query, recording->start_ns, recording->end_ns))
-    error = problem_set(problem, -ERANGE, "the snapshot lies outside that range of time");
+  __attribute__((cleanup(snapshot_deinit))) struct snapshot snapshot;
+  int error = snapshot_load(&snapshot, fd, max_bytes, problem);
+  if (error < 0)
+    return error;
+  if (!overlaps(query, snapshot.summary->start_ns, snapshot.summary->end_ns))
+    return problem_set(problem, -ERANGE, "the snapshot lies outside that range of time");
+  struct recording *recording = NULL;
+  error = add_snapshot(&snapshot, query, max_bytes, &recording, problem);
   if (error < 0)
     recording_destroy(recording);
   else
@@ -50,19 +82,21 @@ int snapshot_read(int fd, const struct snapshot_query *query, size_t max_bytes,
   return error;
 }
 
-/* A file counts whole or not at all, so it is read apart and then merged. */
 static int take(struct reading *reading, int fd, struct problem *problem) {
-  struct recording *recording = NULL;
-  int error = snapshot_read(fd, reading->query, reading->max_bytes, &recording, problem);
+  __attribute__((cleanup(snapshot_deinit))) struct snapshot snapshot;
+  int error = snapshot_load(&snapshot, fd, reading->max_bytes, problem);
   if (error < 0)
-    return error == -ERANGE ? 0 : error;
-  if (!reading->merged) {
-    reading->merged = recording;
+    return error;
+  const struct recording *summary = snapshot.summary;
+  if (!overlaps(reading->query, summary->start_ns, summary->end_ns))
+    return 0;
+  if (is_postdated(reading->query, summary->end_ns)) {
+    reading->postdated++;
     return 0;
   }
-  recording_merge(reading->merged, recording);
-  recording_destroy(recording);
-  return 0;
+  if (coverage_add(&reading->coverage, summary) < 0)
+    return -ENOMEM;
+  return add_snapshot(&snapshot, reading->query, reading->max_bytes, &reading->merged, problem);
 }
 
 /* Passes on only what concerns the whole reading: -ENOMEM, and -ENOENT for a file that is gone. */
@@ -81,9 +115,9 @@ static int take_or_skip(struct reading *reading, const char *name) {
   return 0;
 }
 
-static int note_stranger(const char *name, void *context) {
-  struct string_list *strangers = context;
-  return strangers->count == STRANGERS_MAX ? -E2BIG : string_list_add(strangers, name);
+static int note_renamed(const char *name, void *context) {
+  struct string_list *renamed = context;
+  return renamed->count == RENAMED_MAX ? -E2BIG : string_list_add(renamed, name);
 }
 
 static bool same_files(const struct listing *a, const struct listing *b) {
@@ -98,8 +132,8 @@ static int list_steadily(struct reading *reading) {
   struct listing again = {0};
   int error = 0;
   for (int attempt = 0; attempt < ATTEMPTS_MAX && !error; attempt++) {
-    string_list_deinit(&reading->strangers);
-    error = listing_read(&reading->listing, reading->directory, note_stranger, &reading->strangers);
+    string_list_deinit(&reading->renamed);
+    error = listing_read(&reading->listing, reading->directory, note_renamed, &reading->renamed);
     if (!error)
       error = listing_read(&again, reading->directory, NULL, NULL);
     if (same_files(&reading->listing, &again))
@@ -127,9 +161,10 @@ static void show_progress(const struct reading *reading, size_t done, size_t tot
 
 /* Newest first, so that it is the oldest stacks that the cap folds. */
 static int take_listed(struct reading *reading) {
-  size_t done = 0, total = reading->strangers.count;
+  size_t done = 0, total = reading->renamed.count;
   for (size_t i = 0; i < reading->listing.count; i++)
-    total += is_wanted(reading, &reading->listing.files[i]);
+    if (is_wanted(reading, &reading->listing.files[i]))
+      total++;
   int error = 0;
   for (size_t i = reading->listing.count; i-- && !error;) {
     const struct snapshot_file *file = &reading->listing.files[i];
@@ -137,12 +172,13 @@ static int take_listed(struct reading *reading) {
       continue;
     char name[SNAPSHOT_NAME_SIZE];
     snapshot_file_name(file, name);
-    if ((error = take_or_skip(reading, name)) == -ENOENT)
+    error = take_or_skip(reading, name);
+    if (error == -ENOENT)
       error = explain_absence(reading, file);
     show_progress(reading, ++done, total);
   }
-  for (size_t i = 0; i < reading->strangers.count && !error; i++) {
-    error = take_or_skip(reading, reading->strangers.items[i]) == -ENOMEM ? -ENOMEM : 0;
+  for (size_t i = 0; i < reading->renamed.count && !error; i++) {
+    error = take_or_skip(reading, reading->renamed.items[i]) == -ENOMEM ? -ENOMEM : 0;
     show_progress(reading, ++done, total);
   }
   return error;
@@ -152,11 +188,17 @@ static int explain_nothing(const struct reading *reading, struct problem *proble
   const struct listing *listing = &reading->listing;
   if (reading->skipped)
     return problem_set(problem, -ENODATA, "%s: none of its snapshots could be read", reading->path);
-  if (!listing->count && !reading->strangers.count)
+  if (!listing->count && !reading->renamed.count)
     return problem_set(problem, -ENODATA,
                        "%s: no snapshots yet; the plugin writes one a minute, and on a flush",
                        reading->path);
   return problem_set(problem, -ENODATA, "%s: no snapshot is in that time range", reading->path);
+}
+
+static const char *explain_failure(int error) {
+  if (error == -ESTALE)
+    return "its snapshots are being merged; try again";
+  return error == -E2BIG ? "it holds too many snapshots" : strerror(-error);
 }
 
 static int read_directory(struct reading *reading, struct problem *problem) {
@@ -164,15 +206,23 @@ static int read_directory(struct reading *reading, struct problem *problem) {
   for (int attempt = 0; attempt < ATTEMPTS_MAX && error == -ESTALE; attempt++) {
     recording_destroy(reading->merged);
     reading->merged = NULL;
-    if (!(error = list_steadily(reading)))
+    reading->postdated = 0;
+    timeline_clear(reading->query->timeline);
+    coverage_deinit(&reading->coverage);
+    error = list_steadily(reading);
+    if (!error)
       error = take_listed(reading);
   }
   if (error < 0)
-    return problem_set(problem, error, "%s: %s", reading->path,
-                       error == -ESTALE  ? "its snapshots are being merged; try again"
-                       : error == -E2BIG ? "it holds too many snapshots"
-                                         : strerror(-error));
-  return reading->merged ? 0 : explain_nothing(reading, problem);
+    return problem_set(problem, error, "%s: %s", reading->path, explain_failure(error));
+  if (reading->postdated)
+    log_message(LOG_LEVEL_WARNING,
+                "%s: snapshots dated in the future are left out (%zu); --until takes them in",
+                reading->path, reading->postdated);
+  if (!reading->merged)
+    return explain_nothing(reading, problem);
+  coverage_apply(&reading->coverage, reading->merged);
+  return 0;
 }
 
 int snapshots_read(const char *path, const struct snapshot_query *query, size_t max_bytes,
@@ -183,7 +233,8 @@ int snapshots_read(const char *path, const struct snapshot_query *query, size_t 
   struct reading reading = {.path = path, .query = query, .max_bytes = max_bytes, .directory = fd};
   int error = read_directory(&reading, problem);
   listing_deinit(&reading.listing);
-  string_list_deinit(&reading.strangers);
+  string_list_deinit(&reading.renamed);
+  coverage_deinit(&reading.coverage);
   if (error < 0)
     recording_destroy(reading.merged);
   else

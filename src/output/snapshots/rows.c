@@ -1,11 +1,9 @@
 #include "output/snapshots/rows.h"
 
 #include "output/snapshots/json.h"
-#include "output/snapshots/snapshot.h"
 #include "output/snapshots/vocabulary.h"
 
 #include <ctype.h>
-#include <endian.h>
 #include <errno.h>
 #include <math.h>
 #include <string.h>
@@ -35,7 +33,6 @@ struct parser {
   struct json_arena arena;
   struct cell cells[CELLS_MAX];
   char texts[2 * SNAPSHOT_TEXT_MAX];
-  char compressed[CHUNK_SIZE];
   unsigned char chunk[CHUNK_SIZE];
   max_align_t storage[ARENA_SIZE / sizeof(max_align_t)];
 };
@@ -77,8 +74,9 @@ static int stop(struct parser *parser, const char *why) {
 }
 
 static int finish_row(struct parser *parser) {
-  struct row row = {parser->cells, parser->cell_count, false};
-  parser->cell_count = parser->texts_size = 0;
+  struct row row = {.cells = parser->cells, .left = parser->cell_count};
+  parser->cell_count = 0;
+  parser->texts_size = 0;
   parser->error = parser->handler->row(parser->handler->context, &row);
   return !parser->error;
 }
@@ -154,7 +152,9 @@ static int open_container(struct parser *parser, bool expected) {
   parser->token_size = 0;
   if (expected && !parser->skipped_depth)
     parser->depth++;
-  else if (++parser->skipped_depth > NESTING_MAX)
+  else
+    parser->skipped_depth++;
+  if (parser->skipped_depth > NESTING_MAX)
     return stop(parser, "it is nested too deeply");
   return 1;
 }
@@ -175,7 +175,9 @@ static int on_close(void *context) {
     parser->skipped_depth--;
     return on_null(parser);
   }
-  return parser->depth-- != IN_ROW || finish_row(parser);
+  bool ends_row = parser->depth == IN_ROW;
+  parser->depth--;
+  return ends_row ? finish_row(parser) : 1;
 }
 
 static int parse_failure(const struct parser *parser) {
@@ -183,8 +185,8 @@ static int parse_failure(const struct parser *parser) {
 }
 
 /* Returns 1 at the end of a zstd frame, whose checksum has then been verified. */
-static int parse_compressed(struct parser *parser, yajl_handle json, ZSTD_DCtx *zstd, size_t size) {
-  ZSTD_inBuffer in = {parser->compressed, size, 0};
+static int parse_compressed(struct parser *parser, yajl_handle json, ZSTD_DCtx *zstd,
+                            ZSTD_inBuffer in) {
   for (;;) {
     ZSTD_outBuffer out = {parser->chunk, sizeof parser->chunk, 0};
     size_t wanted = ZSTD_decompressStream(zstd, &out, &in);
@@ -202,30 +204,17 @@ static int parse_compressed(struct parser *parser, yajl_handle json, ZSTD_DCtx *
   }
 }
 
-static int parse_file(struct parser *parser, yajl_handle json, ZSTD_DCtx *zstd, int fd) {
-  int frame_ended = 0;
-  for (bool first = true;; first = false) {
-    ssize_t size = TEMP_FAILURE_RETRY(read(fd, parser->compressed, sizeof parser->compressed));
-    if (size < 0)
-      return problem_set(parser->problem, -errno, "%s", strerror(errno));
-    if (!size)
-      break;
-    if (first && size >= SNAPSHOT_MAGIC_SIZE && !snapshot_has_magic(parser->compressed, size))
-      return problem_set(parser->problem, -EBADMSG, "not a snapshot: it is not a zstd file");
-    if ((frame_ended = parse_compressed(parser, json, zstd, (size_t)size)) < 0)
-      return frame_ended;
-  }
+static int parse_file(struct parser *parser, yajl_handle json, ZSTD_DCtx *zstd, ZSTD_inBuffer in) {
+  int frame_ended = parse_compressed(parser, json, zstd, in);
+  if (frame_ended < 0)
+    return frame_ended;
   if (!frame_ended)
     return damaged(parser->problem, "it is cut short");
   return yajl_complete_parse(json) == yajl_status_ok ? 0 : parse_failure(parser);
 }
 
-bool snapshot_has_magic(const void *bytes, size_t size) {
-  uint32_t magic = htole32(ZSTD_MAGICNUMBER);
-  return size >= sizeof magic && memcmp(bytes, &magic, sizeof magic) == 0;
-}
-
-int rows_read(int fd, const struct row_handler *handler, struct problem *problem) {
+int rows_read(const void *bytes, size_t size, const struct row_handler *handler,
+              struct problem *problem) {
   static const yajl_callbacks callbacks = {
       .yajl_null = on_null,
       .yajl_boolean = on_boolean,
@@ -248,7 +237,8 @@ int rows_read(int fd, const struct row_handler *handler, struct problem *problem
   parser->arena = (struct json_arena){(uint8_t *)parser->storage, sizeof parser->storage, 0};
   yajl_alloc_funcs functions = json_arena_functions(&parser->arena);
   ZSTD_DCtx_setParameter(zstd, ZSTD_d_windowLogMax, WINDOW_LOG_MAX);
-  int error = parse_file(parser, yajl_alloc(&callbacks, &functions, parser), zstd, fd);
+  int error = parse_file(parser, yajl_alloc(&callbacks, &functions, parser), zstd,
+                         (ZSTD_inBuffer){bytes, size, 0});
   ZSTD_freeDCtx(zstd);
   return error;
 }

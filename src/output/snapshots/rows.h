@@ -31,12 +31,13 @@ uint64_t row_integer(struct row *row);
 double row_real(struct row *row);
 const char *row_text(struct row *row);
 
-/* Either may stop the reading by returning a negative errno, having set the problem. */
+/* Either may stop the reading by returning a negative errno, which is passed on. */
 struct row_handler {
   int (*member)(void *context, const char *key);
   int (*row)(void *context, struct row *row);
   void *context;
 };
 
-/* -EBADMSG unless `fd` holds one whole such object. */
-int rows_read(int fd, const struct row_handler *handler, struct problem *problem);
+/* -EBADMSG unless the bytes hold one whole such object. */
+int rows_read(const void *bytes, size_t size, const struct row_handler *handler,
+              struct problem *problem);

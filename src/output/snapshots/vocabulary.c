@@ -1,7 +1,7 @@
 #include "output/snapshots/vocabulary.h"
 
 #include "base/util.h"
-#include "output/recording.h"
+#include "recording/recording.h"
 
 #include <errno.h>
 #include <string.h>
@@ -34,9 +34,9 @@ static const char *const scope_kinds[] = {
 };
 
 static const char *const counter_families[] = {
-    [COUNTER_TOPDOWN] = "topdown",   [COUNTER_TOPDOWN_L2] = "topdown_l2",
-    [COUNTER_FRONTEND] = "frontend", [COUNTER_METRIC] = "metric",
-    [COUNTER_EVENT] = "event",
+    [COUNTER_TOPDOWN] = "topdown",       [COUNTER_TOPDOWN_L2] = "topdown_l2",
+    [COUNTER_TOPDOWN_L3] = "topdown_l3", [COUNTER_FRONTEND] = "frontend",
+    [COUNTER_METRIC] = "metric",         [COUNTER_EVENT] = "event",
 };
 
 const struct vocabulary unit_words = {units, ARRAY_LENGTH(units)};

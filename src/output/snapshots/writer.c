@@ -4,6 +4,7 @@
 #include "base/drops.h"
 #include "base/worker.h"
 #include "output/snapshots/store.h"
+#include "profile/late_names.h"
 
 #include <errno.h>
 #include <math.h>
@@ -16,7 +17,7 @@
 #define QUEUED_MAX 64
 
 /* What the worker's thread keeps between jobs. A stuck job outlives the writer, so it is shared. */
-struct keeper {
+struct writer_state {
   atomic_uint references;
   struct store store;
   struct recording *held; /* the intervals since the last snapshot */
@@ -25,13 +26,13 @@ struct keeper {
   bool prepared;
 };
 
-struct errand {
+struct write_job {
   struct job job;
-  struct keeper *keeper;
+  struct writer_state *state;
   struct recording *recording; /* may be NULL */
   size_t recording_bytes;
   bool flush;
-  /* The keeper's state afterwards. */
+  /* The state afterwards. */
   int error;
   double hours_kept;
   size_t held_bytes;
@@ -39,90 +40,98 @@ struct errand {
 
 struct snapshot_writer {
   struct worker *worker;
-  struct keeper *keeper;
-  struct errand *last_errand; /* made at the start, so that nothing can deny the final write */
+  struct writer_state *state;
+  struct write_job *last_job; /* made at the start, so that nothing can deny the final write */
   size_t queued, queued_bytes, held_bytes;
   bool flush_wanted;
   struct snapshot_status status;
 };
 
-static void keeper_drop_held(struct keeper *keeper) {
-  drops_add(DROP_SNAPSHOTS, keeper->held != NULL);
-  recording_destroy(keeper->held);
-  keeper->held = NULL;
+static void state_drop_held(struct writer_state *state) {
+  if (state->held)
+    drops_add(DROP_SNAPSHOTS, 1);
+  recording_destroy(state->held);
+  state->held = NULL;
 }
 
-static void keeper_release(struct keeper *keeper) {
-  if (!keeper || --keeper->references)
+static void state_release(struct writer_state *state) {
+  if (!state || --state->references)
     return;
-  keeper_drop_held(keeper);
-  free(keeper->store.path);
-  free(keeper);
+  state_drop_held(state);
+  store_deinit(&state->store);
+  free(state->store.path);
+  free(state);
 }
 
 static uint64_t span_ns(const struct recording *recording) {
   return recording->end_ns > recording->start_ns ? recording->end_ns - recording->start_ns : 0;
 }
 
-static void keeper_write(struct keeper *keeper) {
-  uint64_t span = span_ns(keeper->held);
-  keeper->error = store_add(&keeper->store, &keeper->held);
+static void state_write(struct writer_state *state) {
+  uint64_t span = span_ns(state->held);
+  free(profile_apply_late_names(&state->held->profile));
+  state->error = store_add(&state->store, &state->held);
   if (span >= UNWRITTEN_SPAN_MAX_NS)
-    keeper_drop_held(keeper);
-  keeper->due_span_ns = SNAPSHOT_SPAN_NS + (keeper->held ? span : 0);
+    state_drop_held(state);
+  state->due_span_ns = SNAPSHOT_SPAN_NS + (state->held ? span : 0);
 }
 
-static void keeper_hold(struct keeper *keeper, const struct recording *recording) {
-  if (keeper->held && !keeper->error && !recording_has_room(keeper->held, recording))
-    keeper_write(keeper);
-  if (keeper->held || recording_create(keeper->store.recording_max_bytes, &keeper->held) == 0)
-    recording_merge(keeper->held, recording);
-  else
+/* Takes `recording`. */
+static void state_hold(struct writer_state *state, struct recording *recording) {
+  if (state->held && !state->error &&
+      !(recording_continues(state->held, recording) && recording_has_room(state->held, recording)))
+    state_write(state);
+  if (!state->held) {
+    state->held = recording;
+    return;
+  }
+  recording_append(state->held, recording);
+  recording_destroy(recording);
+}
+
+static void write_job_run(struct job *job) {
+  struct write_job *request = (struct write_job *)job;
+  struct writer_state *state = request->state;
+  if (!state->prepared)
+    state->error = store_prepare(&state->store);
+  state->prepared = true;
+  if (request->recording)
+    state_hold(state, request->recording);
+  request->recording = NULL;
+  if (state->held && (request->flush || span_ns(state->held) >= state->due_span_ns))
+    state_write(state);
+  request->error = state->error;
+  request->hours_kept = state->store.hours_kept;
+  request->held_bytes = state->held ? recording_bytes(state->held) : 0;
+}
+
+static void write_job_destroy(struct job *job) {
+  struct write_job *request = (struct write_job *)job;
+  if (request->recording)
     drops_add(DROP_SNAPSHOTS, 1);
+  recording_destroy(request->recording);
+  state_release(request->state);
+  free(request);
 }
 
-static void errand_run(struct job *job) {
-  struct errand *errand = (struct errand *)job;
-  struct keeper *keeper = errand->keeper;
-  if (!keeper->prepared)
-    keeper->error = store_prepare(&keeper->store);
-  keeper->prepared = true;
-  if (errand->recording)
-    keeper_hold(keeper, errand->recording);
-  recording_destroy(errand->recording);
-  errand->recording = NULL;
-  if (keeper->held && (errand->flush || span_ns(keeper->held) >= keeper->due_span_ns))
-    keeper_write(keeper);
-  errand->error = keeper->error;
-  errand->hours_kept = keeper->store.hours_kept;
-  errand->held_bytes = keeper->held ? recording_bytes(keeper->held) : 0;
-}
-
-static void errand_destroy(struct job *job) {
-  struct errand *errand = (struct errand *)job;
-  drops_add(DROP_SNAPSHOTS, errand->recording != NULL);
-  recording_destroy(errand->recording);
-  keeper_release(errand->keeper);
-  free(errand);
-}
-
-static struct errand *errand_create(struct keeper *keeper) {
-  struct errand *errand = malloc(sizeof *errand);
-  if (!errand)
+static struct write_job *write_job_create(struct writer_state *state) {
+  struct write_job *request = malloc(sizeof *request);
+  if (!request)
     return NULL;
-  *errand = (struct errand){.job = {errand_run, errand_destroy, NULL}, .keeper = keeper};
-  keeper->references++;
-  return errand;
+  *request = (struct write_job){.job = {.run = write_job_run, .destroy = write_job_destroy},
+                                .state = state};
+  state->references++;
+  return request;
 }
 
 static void diagnose(struct snapshot_writer *writer, int error) {
   struct diagnosis *diagnosis = &writer->status.diagnosis;
-  const char *path = writer->keeper->store.path;
+  const char *path = writer->state->store.path;
   if (!error) {
-    diagnosis_set(diagnosis, SIGNAL_WORKING, "written to %s once a minute", path);
+    diagnosis_set(diagnosis, FEATURE_WORKING, "written to %s once a minute", path);
     return;
   }
-  diagnosis_set(diagnosis, SIGNAL_BROKEN, "cannot write to ProfileDir %s: %s", path,
+  diagnosis_set(diagnosis, FEATURE_BROKEN, "cannot write to ProfileDir %s: %s", path,
                 strerror(-error));
   if (error == -ENOSPC || error == -EDQUOT)
     diagnosis_set_remedy(diagnosis, "free some space there, or lower ProfileMaxMiB");
@@ -132,13 +141,17 @@ static void diagnose(struct snapshot_writer *writer, int error) {
 }
 
 static void collect(struct snapshot_writer *writer) {
-  for (struct job *job; (job = worker_collect(writer->worker)); errand_destroy(job)) {
-    const struct errand *errand = (struct errand *)job;
+  for (;;) {
+    struct job *job = worker_collect(writer->worker);
+    if (!job)
+      return;
+    const struct write_job *request = (struct write_job *)job;
     writer->queued--;
-    writer->queued_bytes -= errand->recording_bytes;
-    writer->held_bytes = errand->held_bytes;
-    writer->status.hours_kept = errand->hours_kept;
-    diagnose(writer, errand->error);
+    writer->queued_bytes -= request->recording_bytes;
+    writer->held_bytes = request->held_bytes;
+    writer->status.hours_kept = request->hours_kept;
+    diagnose(writer, request->error);
+    write_job_destroy(job);
   }
 }
 
@@ -147,35 +160,37 @@ static bool submit(struct snapshot_writer *writer, struct recording *recording) 
   collect(writer);
   size_t bytes = recording ? recording_bytes(recording) : 0;
   bool crowded = bytes && writer->queued_bytes &&
-                 writer->queued_bytes + bytes > writer->keeper->store.recording_max_bytes;
-  struct errand *errand =
-      crowded || writer->queued == QUEUED_MAX ? NULL : errand_create(writer->keeper);
-  if (!errand)
+                 writer->queued_bytes + bytes > writer->state->store.recording_max_bytes;
+  struct write_job *request =
+      crowded || writer->queued == QUEUED_MAX ? NULL : write_job_create(writer->state);
+  if (!request)
     return false;
-  errand->recording = recording;
-  errand->recording_bytes = bytes;
-  errand->flush = writer->flush_wanted;
+  request->recording = recording;
+  request->recording_bytes = bytes;
+  request->flush = writer->flush_wanted;
   writer->flush_wanted = false;
   writer->queued++;
   writer->queued_bytes += bytes;
-  worker_submit(writer->worker, &errand->job);
+  worker_submit(writer->worker, &request->job);
   return true;
 }
 
 static int start(struct snapshot_writer *writer, const struct snapshot_options *options,
                  size_t max_bytes) {
-  struct keeper *keeper = writer->keeper = calloc(1, sizeof *keeper);
-  if (!keeper)
+  struct writer_state *state = calloc(1, sizeof *state);
+  if (!state)
     return -ENOMEM;
-  keeper->references = 1;
-  keeper->due_span_ns = SNAPSHOT_SPAN_NS;
-  keeper->store.max_disk_bytes = (uint64_t)options->max_mib * MIB;
-  keeper->store.recording_max_bytes = max_bytes / 2;
-  keeper->store.hours_kept = NAN;
-  if (!(keeper->store.path = strdup(options->directory)) ||
-      !(writer->last_errand = errand_create(keeper)))
+  writer->state = state;
+  state->references = 1;
+  state->due_span_ns = SNAPSHOT_SPAN_NS;
+  state->store.max_disk_bytes = (uint64_t)options->max_mib * MIB;
+  state->store.recording_max_bytes = max_bytes / 2;
+  state->store.hours_kept = NAN;
+  state->store.path = strdup(options->directory);
+  writer->last_job = write_job_create(state);
+  if (!state->store.path || !writer->last_job)
     return -ENOMEM;
-  writer->last_errand->flush = true;
+  writer->last_job->flush = true;
   int error = worker_create("cpustall-disk", QUEUED_MAX + 1, &writer->worker);
   if (error < 0)
     return error;
@@ -199,17 +214,17 @@ int snapshot_writer_create(const struct snapshot_options *options, size_t max_by
   return 0;
 }
 
-void snapshot_writer_destroy(struct snapshot_writer *writer, uint64_t patience_ns) {
+void snapshot_writer_destroy(struct snapshot_writer *writer, uint64_t timeout_ns) {
   if (!writer)
     return;
   if (writer->worker) {
-    writer->keeper->store.closing = true;
-    worker_submit(writer->worker, &writer->last_errand->job);
-    worker_destroy(writer->worker, patience_ns);
-  } else if (writer->last_errand) {
-    errand_destroy(&writer->last_errand->job);
+    writer->state->store.closing = true;
+    worker_submit(writer->worker, &writer->last_job->job);
+    worker_destroy(writer->worker, timeout_ns);
+  } else if (writer->last_job) {
+    write_job_destroy(&writer->last_job->job);
   }
-  keeper_release(writer->keeper);
+  state_release(writer->state);
   free(writer);
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/problem.h"
 #include "config/options.h"
-#include "output/recording.h"
+#include "recording/recording.h"
 
 struct snapshot_status {
   struct diagnosis diagnosis;
@@ -15,11 +15,12 @@ struct snapshot_status {
 
 struct snapshot_writer;
 
-/* `max_bytes` bounds the memory of the recordings that it holds. */
+/* `max_bytes` bounds the memory of the recordings that it holds, if those that it is given have a
+ * cap of half as much: the first of each minute takes in the others. */
 int snapshot_writer_create(const struct snapshot_options *options, size_t max_bytes,
                            struct snapshot_writer **ret);
-/* Writes what it holds, but gives up on a stuck disk after `patience_ns`. Accepts NULL. */
-void snapshot_writer_destroy(struct snapshot_writer *writer, uint64_t patience_ns);
+/* Writes what it holds, but gives up on a stuck disk after `timeout_ns`. Accepts NULL. */
+void snapshot_writer_destroy(struct snapshot_writer *writer, uint64_t timeout_ns);
 
 /* Takes an interval's recording, and writes a snapshot once it holds a minute. */
 void snapshot_writer_add(struct snapshot_writer *writer, struct recording *recording);

@@ -31,7 +31,7 @@ static const struct {
     CALL(spans, frame_begin_v3),
     CALL(spans, frame_end_v3),
     CALL(spans, frame_submit_v3),
-    {"__itt_get_timestamp", (itt_function *)guest_now_ns},
+    {"__itt_get_timestamp", (itt_function *)collector_now_ns},
 };
 
 static itt_function *function_for(const struct itt_binding *binding) {

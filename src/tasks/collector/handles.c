@@ -1,7 +1,7 @@
 #include "tasks/collector/handles.h"
 
 #include "base/util.h"
-#include "tasks/collector/guest.h"
+#include "tasks/collector/support.h"
 
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -41,7 +41,7 @@ static void *allocate(size_t size) {
   if (!from || size > sizeof from->bytes - from->used) {
     if (size > sizeof from->bytes || chunk_count == CHUNKS_MAX)
       return NULL;
-    from = guest_allocate(sizeof *from);
+    from = collector_allocate(sizeof *from);
     if (!from)
       return NULL;
     chunk_count++;
@@ -71,15 +71,15 @@ static struct handle *add(struct handle *_Atomic *chain, const char *text) {
 }
 
 static struct handle *get(const char *text) {
-  struct handle *_Atomic *chain = &chains[guest_hash(text) % CHAINS];
+  struct handle *_Atomic *chain = &chains[collector_hash(text) % CHAINS];
   struct handle *handle = find(*chain, text);
   if (handle)
     return handle;
-  guest_lock();
+  collector_lock();
   handle = find(*chain, text);
   if (!handle)
     handle = add(chain, text);
-  guest_unlock();
+  collector_unlock();
   return handle;
 }
 
@@ -103,13 +103,13 @@ struct itt_clock *handles_clock_domain_create(itt_clock_query *query, void *data
   struct itt_clock_info info = {0};
   if (query)
     query(&info, data);
-  guest_lock();
+  collector_lock();
   struct itt_clock *clock = allocate(sizeof *clock);
   if (clock) {
     *clock = (struct itt_clock){.info = info, .query = query, .query_data = data, .next = clocks};
     clocks = clock;
   }
-  guest_unlock();
+  collector_unlock();
   return clock ? clock : &surplus_clock;
 }
 

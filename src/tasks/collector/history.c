@@ -15,7 +15,7 @@ void history_claim(struct history *history, struct store *store) {
     history->shared = &region->threads[index];
     history->page_count = 1;
   }
-  history->shared->since_ns = guest_now_ns();
+  history->shared->since_ns = collector_now_ns();
   region->tids[history->shared - region->threads] = (uint32_t)syscall(SYS_gettid);
 }
 
@@ -23,13 +23,13 @@ static bool grow(struct history *history, struct store *store, uint64_t now_ns) 
   uint64_t oldest = store->region->pages[history->pages[0]][0];
   if (history->page_count == REGION_THREAD_PAGES || region_change_age_ns(oldest, now_ns) > SPAN_NS)
     return false;
-  guest_lock();
+  collector_lock();
   int page = store_page(store);
   if (page >= 0) {
     history->pages[history->page_count] = (uint16_t)page;
     history->shared->pages[history->page_count++] = (uint16_t)page;
   }
-  guest_unlock();
+  collector_unlock();
   return page >= 0;
 }
 

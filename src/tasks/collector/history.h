@@ -11,7 +11,7 @@ struct history {
   uint16_t pages[REGION_THREAD_PAGES];
 };
 
-/* Gives a new or used history to the calling thread. The caller holds the guest lock. */
+/* Gives a new or used history to the calling thread. The caller holds the collector's lock. */
 void history_claim(struct history *history, struct store *store);
 void history_turn_page(struct history *history, struct store *store, uint64_t now_ns);
 

@@ -10,9 +10,14 @@
 #define CHECK_EVERY_NS NS_PER_S
 /* The daemon is there, and its queue of connections is full. */
 #define RETRY_BUSY_NS (10 * NS_PER_MS)
+/* A program that closes our connection is likely to be rearranging all its descriptors, and to
+ * count on the free ones staying free. The daemon sees the hangup and calls for a check just then.
+ */
+#define BACKOFF_NS (100 * NS_PER_MS)
 
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
-static struct guest_file connection = {.fd = -1};
+static struct private_fd connection = {.fd = -1};
+static uint64_t backoff_until_ns;
 
 void link_configure(void) {
   const char *path = secure_getenv(REGION_SOCKET_VARIABLE);
@@ -23,12 +28,21 @@ void link_configure(void) {
 }
 
 void link_close(void) {
-  guest_file_close(&connection);
+  private_fd_close(&connection);
+  backoff_until_ns = 0;
 }
 
 static bool is_up(void) {
   struct pollfd hangup = {.fd = connection.fd};
-  return guest_file_is_ours(&connection) && poll(&hangup, 1, 0) <= 0;
+  return private_fd_is_ours(&connection) && poll(&hangup, 1, 0) <= 0;
+}
+
+static bool is_new_socket(int fd) {
+  struct sockaddr_un name = {0};
+  socklen_t size = sizeof name;
+  bool unnamed = getsockname(fd, (struct sockaddr *)&name, &size) == 0 &&
+                 name.sun_family == AF_UNIX && size == sizeof name.sun_family;
+  return unnamed && getpeername(fd, (struct sockaddr *)&name, &size) < 0;
 }
 
 static bool send_descriptor(int fd) {
@@ -42,15 +56,16 @@ static bool send_descriptor(int fd) {
   *rights = (struct cmsghdr){
       .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
   memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-  return sendmsg(connection.fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
+  return private_fd_is_ours(&connection) &&
+         sendmsg(connection.fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT) == 1;
 }
 
 /* Returns how long to leave it before looking again. */
 static uint64_t reconnect(struct store *store) {
   link_close();
   if (!address.sun_path[0] ||
-      !guest_file_adopt(&connection,
-                        socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)))
+      !private_fd_adopt(&connection, socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                        is_new_socket))
     return CHECK_EVERY_NS;
   bool connected = connect(connection.fd, (struct sockaddr *)&address, sizeof address) == 0;
   bool busy = !connected && errno == EAGAIN;
@@ -60,6 +75,18 @@ static uint64_t reconnect(struct store *store) {
 }
 
 void link_check(struct store *store) {
+  uint64_t now_ns = collector_now_ns();
+  if (connection.fd >= 0 && !private_fd_is_ours(&connection)) {
+    connection.fd = -1;
+    backoff_until_ns = now_ns + BACKOFF_NS;
+  }
+  if (now_ns < backoff_until_ns)
+    store->region->header.next_check_ns = backoff_until_ns;
+  else
+    link_check_now(store);
+}
+
+void link_check_now(struct store *store) {
   uint64_t wait_ns = is_up() ? CHECK_EVERY_NS : reconnect(store);
-  store->region->header.next_check_ns = guest_now_ns() + wait_ns;
+  store->region->header.next_check_ns = collector_now_ns() + wait_ns;
 }

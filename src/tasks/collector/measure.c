@@ -70,9 +70,9 @@ uint64_t measure_given_duration_ns(const struct moment *began, const struct mome
 }
 
 bool measure_add_block(struct thread *thread, uint8_t name, bool slow, unsigned row) {
-  guest_lock();
+  collector_lock();
   uint16_t index = store_block(thread->store, name, slow, row);
-  guest_unlock();
+  collector_unlock();
   thread->blocks.at[name][slow][row] = index;
   return index;
 }
@@ -87,8 +87,8 @@ void measure_raise_max(struct region_block *block, uint64_t duration_ns, uint64_
 }
 
 void measure_check_link(struct store *store) {
-  if (!guest_try_lock())
+  if (!collector_try_lock())
     return;
   link_check(store);
-  guest_unlock();
+  collector_unlock();
 }

@@ -17,7 +17,7 @@ void measure_raise_max(struct region_block *block, uint64_t duration_ns, uint64_
 void measure_check_link(struct store *store);
 
 static inline struct moment measure_now(const struct itt_clock *clock, uint64_t ticks) {
-  return (struct moment){guest_now_ns(), ticks, clock};
+  return (struct moment){collector_now_ns(), ticks, clock};
 }
 
 /* A library that loads us may bring handles at the addresses of ones that another has freed. */

@@ -26,40 +26,40 @@ static struct process {
 
 static void retire_thread(void *state) {
   struct thread *thread = state;
-  thread->idle_since_ns = guest_now_ns();
+  thread->idle_since_ns = collector_now_ns();
   if (thread->depth)
     history_add(&thread->history, thread->store, thread->idle_since_ns, REGION_NO_TASK);
   thread->depth = 0;
   thread->next_idle = NULL;
-  guest_lock();
+  collector_lock();
   *(process.idle_count++ ? &process.last_idle->next_idle : &process.first_idle) = thread;
   process.last_idle = thread;
-  guest_unlock();
+  collector_unlock();
 }
 
 /* The child starts afresh on its first task, so one that only calls exec pays next to nothing.
  * Tasks that were open at the fork are the parent's to count. No lock was taken for the fork, so
  * nothing that another thread may have half written is kept. */
 static void start_child(void) {
-  guest_forget_lock();
-  guest_lock();
+  collector_forget_lock();
+  collector_lock();
   link_close();
   if (process.store)
-    guest_file_close(&process.store->memory);
+    private_fd_close(&process.store->memory);
   struct region *inherited = process.store ? process.store->region : process.parent_region;
   process = (struct process){.parent_region = inherited};
   spans_forget();
   pthread_setspecific(process_thread_key, NULL);
-  guest_unlock();
+  collector_unlock();
 }
 
 /* The last chance for tasks that ended since a daemon came up. */
 __attribute__((destructor)) static void finish(void) {
-  if (!guest_try_lock())
+  if (!collector_try_lock())
     return;
   if (process.store)
-    link_check(process.store);
-  guest_unlock();
+    link_check_now(process.store);
+  collector_unlock();
 }
 
 static void set_up(void) {
@@ -91,25 +91,25 @@ static bool open_store(void) {
 static struct thread *take_thread(void) {
   struct thread *thread = process.first_idle;
   if (!thread ||
-      (process.idle_count < RESTING_MAX && guest_now_ns() - thread->idle_since_ns < REST_NS))
-    return guest_allocate(sizeof *thread);
+      (process.idle_count < RESTING_MAX && collector_now_ns() - thread->idle_since_ns < REST_NS))
+    return collector_allocate(sizeof *thread);
   process.first_idle = thread->next_idle;
   process.idle_count--;
   return thread;
 }
 
 struct thread *process_add_thread(void) {
-  if (guest_now_ns() < process.retry_ns)
+  if (collector_now_ns() < process.retry_ns)
     return NULL;
-  guest_lock();
+  collector_lock();
   struct thread *thread = process.store || open_store() ? take_thread() : NULL;
   if (thread) {
     thread->store = process.store;
     history_claim(&thread->history, thread->store);
   } else {
-    process.retry_ns = guest_now_ns() + RETRY_MEMORY_NS;
+    process.retry_ns = collector_now_ns() + RETRY_MEMORY_NS;
   }
-  guest_unlock();
+  collector_unlock();
   if (thread && pthread_setspecific(process_thread_key, thread) != 0) {
     retire_thread(thread);
     return NULL;

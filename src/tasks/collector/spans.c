@@ -39,17 +39,17 @@ void spans_forget(void) {
 
 static struct spans *get_spans(void) {
   if (RARELY(!open_spans)) {
-    guest_lock();
+    collector_lock();
     if (!open_spans)
-      open_spans = guest_allocate(sizeof(struct spans));
-    guest_unlock();
+      open_spans = collector_allocate(sizeof(struct spans));
+    collector_unlock();
   }
   return open_spans;
 }
 
 static struct span_key key_of(const struct itt_domain *domain, const struct itt_id *id,
                               bool frame) {
-  uint64_t hash = guest_hash(domain && domain->name ? domain->name : "");
+  uint64_t hash = collector_hash(domain && domain->name ? domain->name : "");
   return (struct span_key){hash << 1 | frame, id ? *id : (struct itt_id){{0}}};
 }
 
@@ -163,7 +163,7 @@ void spans_frame_end_v3(const struct itt_domain *domain, const struct itt_id *id
 
 void spans_frame_submit_v3(const struct itt_domain *domain, UNUSED const struct itt_id *id,
                            uint64_t begin_ns, uint64_t end_ns) {
-  uint64_t now_ns = guest_now_ns();
+  uint64_t now_ns = collector_now_ns();
   struct thread *thread = process_thread();
   if (!thread)
     return;

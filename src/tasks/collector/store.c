@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
@@ -15,17 +16,25 @@
 /* The rest is kept for blocks that threads share, enough for every name and row. */
 #define PRIVATE_BLOCKS (REGION_BLOCKS / 2)
 
-static bool open_memory(struct guest_file *ret) {
+/* Any other file has no seals, or has F_SEAL_SEAL. */
+static bool is_new_memory(int fd) {
+  struct stat status;
+  int seals = fcntl(fd, F_GET_SEALS);
+  return seals >= 0 && !(seals & F_SEAL_SEAL) && fstat(fd, &status) == 0 && status.st_size == 0;
+}
+
+static bool open_memory(struct private_fd *ret) {
   /* Growing a file past this limit would raise SIGXFSZ. */
   struct rlimit limit;
   ret->fd = -1;
   if (getrlimit(RLIMIT_FSIZE, &limit) < 0 || limit.rlim_cur < sizeof(struct region) ||
-      !guest_file_adopt(ret, memfd_create("cpustall-itt", MFD_CLOEXEC | MFD_ALLOW_SEALING)))
+      !private_fd_adopt(ret, memfd_create("cpustall-itt", MFD_CLOEXEC | MFD_ALLOW_SEALING),
+                        is_new_memory))
     return false;
   if (ftruncate(ret->fd, sizeof(struct region)) == 0 &&
       fcntl(ret->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
     return true;
-  guest_file_close(ret);
+  private_fd_close(ret);
   return false;
 }
 
@@ -45,14 +54,16 @@ static bool commit(const void *start, size_t size) {
 
 /* With no descriptor the memory is anonymous, until store_share succeeds. It starts inaccessible
  * so that a program under mlockall(MCL_FUTURE) does not get all of it allocated. */
-static struct region *map_region(int fd) {
-  int flags = MAP_SHARED | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
-  struct region *region = mmap(NULL, sizeof *region, PROT_NONE, flags, fd, 0);
+static struct region *map_region(const struct private_fd *memory) {
+  bool anonymous = memory->fd < 0;
+  int flags = MAP_SHARED | MAP_NORESERVE | (anonymous ? MAP_ANONYMOUS : 0);
+  struct region *region = mmap(NULL, sizeof *region, PROT_NONE, flags, memory->fd, 0);
   if (region == MAP_FAILED)
     return NULL;
   munlock(region, sizeof *region);
   madvise(region, sizeof *region, MADV_DONTDUMP);
-  if (mprotect(region, sizeof *region, PROT_READ | PROT_WRITE) == 0 &&
+  if ((anonymous || private_fd_is_ours(memory)) &&
+      mprotect(region, sizeof *region, PROT_READ | PROT_WRITE) == 0 &&
       commit(region, offsetof(struct region, names)))
     return region;
   munmap(region, sizeof *region);
@@ -60,13 +71,13 @@ static struct region *map_region(int fd) {
 }
 
 struct store *store_create(uint64_t slow_ns) {
-  struct store *store = guest_allocate(sizeof *store);
+  struct store *store = collector_allocate(sizeof *store);
   if (!store)
     return NULL;
   open_memory(&store->memory);
-  store->region = map_region(store->memory.fd);
+  store->region = map_region(&store->memory);
   if (!store->region) {
-    guest_file_close(&store->memory);
+    private_fd_close(&store->memory);
     munmap(store, sizeof *store);
     return NULL;
   }
@@ -106,7 +117,7 @@ static void move_block(struct region_block *to, struct region_block *from) {
   }
   if (!moved)
     return;
-  to->since_ns = max_ns ? from->since_ns : guest_now_ns();
+  to->since_ns = max_ns ? from->since_ns : collector_now_ns();
   if (to->max_ns <= max_ns)
     to->max_ns = LARGER(max_ns, 1);
 }
@@ -129,24 +140,24 @@ static bool replace_region(struct store *store, struct region *fresh) {
 }
 
 bool store_share(struct store *store) {
-  if (guest_file_is_ours(&store->memory) &&
+  if (private_fd_is_ours(&store->memory) &&
       !(fcntl(store->memory.fd, F_GET_SEALS) & F_SEAL_FUTURE_WRITE))
     return true;
-  guest_file_close(&store->memory);
+  private_fd_close(&store->memory);
   if (!open_memory(&store->memory))
     return false;
-  struct region *fresh = map_region(store->memory.fd);
+  struct region *fresh = map_region(&store->memory);
   if (fresh && copy_all_but_tasks(store, fresh) && replace_region(store, fresh))
     return true;
   if (fresh)
     munmap(fresh, sizeof *fresh);
-  guest_file_close(&store->memory);
+  private_fd_close(&store->memory);
   return false;
 }
 
 /* The name, or REGION_NO_TASK and the free slot where it belongs. */
 static uint8_t find_name(struct store *store, const char *text, size_t *ret_slot) {
-  for (size_t slot = guest_hash(text);; slot++) {
+  for (size_t slot = collector_hash(text);; slot++) {
     *ret_slot = slot % ARRAY_LENGTH(store->names_by_hash);
     uint8_t name = store->names_by_hash[*ret_slot];
     if (!name || strncmp(store->region->names[name], text, REGION_NAME_SIZE) == 0)
@@ -169,11 +180,11 @@ uint8_t store_name(struct store *store, const char *text) {
   uint8_t name = find_name(store, text, &slot);
   if (name || full)
     return name ? name : REGION_OTHER_TASK;
-  guest_lock();
+  collector_lock();
   name = find_name(store, text, &slot);
   if (!name)
     name = add_name(store, text, slot);
-  guest_unlock();
+  collector_unlock();
   return name;
 }
 

@@ -1,8 +1,8 @@
-/* This process's region, and the handing out of its parts. Callers hold the guest lock, except
- * where a function says otherwise. */
+/* This process's region, and the handing out of its parts. Callers hold the collector's lock,
+ * except where a function says otherwise. */
 #pragma once
 
-#include "tasks/collector/guest.h"
+#include "tasks/collector/support.h"
 #include "tasks/region.h"
 
 /* For each name, side of the slow limit and row, the index of a block plus one. */
@@ -12,7 +12,7 @@ struct block_table {
 
 struct store {
   struct region *region; /* its address never changes */
-  struct guest_file memory;
+  struct private_fd memory;
   _Atomic uint32_t name_count;
   uint32_t block_count, thread_count, page_count;
   _Atomic uint8_t names_by_hash[2 * REGION_NAMES];

@@ -1,125 +1,184 @@
-/** @type {FlameGraph|undefined} */
-let flame;
+/* Draws the page from the view. Each step is redone only when what it depends on has changed. */
 
-/** @type {(recording: object) => string} */
-function describeSpan({ samples, lost, host, start_ns: start, end_ns: end }) {
-  const time = (ns) => new Date(ns / 1e6).toISOString().slice(0, 19).replace("T", " ");
-  const parts = [host, start && end && `${time(start)} to ${time(end)} UTC`,
-                 `${formatCount(samples)} samples`, `${formatCount(lost)} lost`];
-  return parts.filter(Boolean).join(" · ");
-}
+/** Remembers the last result, and the parts of the view that it was made from.
+ * @template T */
+class Memo {
+  constructor() {
+    this.key = "";
+    /** @type {T|undefined} */
+    this.value = undefined;
+  }
 
-/** @type {(id: string, text: string|undefined) => void} */
-function showText(id, text) {
-  byId(id).textContent = text ?? "";
-  byId(id).hidden = !text;
-}
-
-/** @type {(graph: object, event: object) => string} */
-function describeGraph(graph, event) {
-  const { samples, weights } = flame.root;
-  const cut = event.has_callers && event.cut_samples && graph.task === (report.task ?? "");
-  return [`${formatCount(samples)} samples`, formatWeight(weights[0], event.unit),
-          cut && `${formatPercent((100 * event.cut_samples) / event.samples)} with cut stacks`,
-          graph.least_share && `frames under ${(100 * graph.least_share).toPrecision(2)}% left out`,
-          report.baseline && !flame.compared && "none in the baseline",
-          "click a frame to zoom"].filter(Boolean).join(" · ");
-}
-
-/** Returns the box of the frame in focus. @type {() => HTMLElement} */
-function redraw() {
-  flame.side = flame.compared ? Number(byId("side").value) : 0;
-  flame.query = byId("search").value.toLowerCase();
-  const focused = flame.draw(byId("flame"));
-  byId("reset").disabled = flame.focus === flame.root;
-  byId("tooltip").hidden = true;
-  showText("matched", flame.query && `${formatPercent(flame.matchedPercent(flame.root))} matched`);
-  return focused;
-}
-
-/** @type {(frame: Frame) => void} */
-function zoom(frame) {
-  flame.focus = frame;
-  redraw().scrollIntoView({ block: "nearest" });
-}
-
-/** @type {(text: string) => void} */
-function search(text) {
-  byId("search").value = text;
-  zoom(flame.root);
-}
-
-/** @type {(id: string, labels: Map<object, string>) => void} */
-function offerGraphs(id, labels) {
-  byId(id).replaceChildren(...[...labels].map(([graph, label]) => new Option(label, report.graphs.indexOf(graph))));
-}
-
-/** @type {() => void} */
-function showTask() {
-  const graph = report.graphs[byId("task").value], event = own(report.events, graph.event);
-  flame = new FlameGraph(graph, event.unit);
-  byId("scope-note").hidden = graph.task === (report.task ?? "");
-  byId("side-choice").hidden = !flame.compared;
-  byId("legend").replaceChildren(...flame.legend());
-  showText("event-summary", describeGraph(graph, event));
-  redraw();
-}
-
-/** Stays on the same task where the new event has it. @type {() => void} */
-function showEvent() {
-  const name = report.graphs[byId("event").value].event;
-  const task = report.graphs[byId("task").value]?.task;
-  const graphs = report.graphs.filter((graph) => graph.event === name);
-  offerGraphs("task", new Map(graphs.map((graph) => [graph, graph.task || "all samples"])));
-  byId("task").selectedIndex = Math.max(0, graphs.findIndex((graph) => graph.task === task));
-  byId("task-choice").hidden = graphs.length === 1 && !report.task;
-  byId("charts").replaceChildren(...codeCharts(own(report.events, name), search));
-  showTask();
-}
-
-/** @type {(pointer: MouseEvent) => void} */
-function showTooltip({ target, clientX, clientY }) {
-  const frame = flame.drawn.get(target), tooltip = byId("tooltip");
-  tooltip.hidden = !frame;
-  if (!frame) return;
-  tooltip.replaceChildren(...flame.describe(frame));
-  tooltip.style.left = "0";
-  const { offsetWidth: width, offsetHeight: height } = tooltip;
-  tooltip.style.left = `${Math.max(0, Math.min(clientX + 14, innerWidth - width - 24))}px`;
-  tooltip.style.top = `${clientY + height + 24 > innerHeight ? Math.max(0, clientY - height - 10) : clientY + 18}px`;
-}
-
-/** @type {(press: KeyboardEvent) => void} */
-function handleKey(press) {
-  if (press.key === "Escape") {
-    search("");
-  } else if (press.key === "/" && press.target !== byId("search")) {
-    press.preventDefault();
-    byId("search").select();
+  /** @param {unknown[]} parts @param {() => T} make @returns {T} */
+  get(parts, make) {
+    const key = JSON.stringify(parts);
+    if (key !== this.key) this.value = make();
+    this.key = key;
+    return /** @type {T} */ (this.value);
   }
 }
 
-/** @type {() => void} */
-function startProfile() {
-  const wholes = report.graphs.filter((graph) => graph.task === (report.task ?? ""));
-  offerGraphs("event", new Map(wholes.map((graph) => [graph, graph.event])));
-  byId("event").selectedIndex = wholes.findIndex((graph) => graph.event === report.first_event);
-  byId("event").onchange = showEvent;
-  byId("task").onchange = showTask;
-  byId("side").onchange = byId("search").oninput = window.onresize = () => void redraw();
-  byId("reset").onclick = () => zoom(flame.root);
-  byId("flame").onclick = ({ target }) => zoom(flame.drawn.get(target) ?? flame.focus);
-  byId("flame").onmousemove = showTooltip;
-  byId("flame").onmouseleave = () => (byId("tooltip").hidden = true);
-  document.onkeydown = handleKey;
-  byId("profile").hidden = false;
-  showEvent();
+const memos = {
+  /** @type {Memo<Sums>} */
+  unzoomed: new Memo(),
+  /** @type {Memo<FrameSource>} */
+  source: new Memo(),
+  /** @type {Memo<FunctionSums>} */
+  zoomed: new Memo(),
+  /** @type {Memo<Matches|null>} */
+  matches: new Memo(),
+  /** @type {Memo<MatchingFrame[]>} */
+  matchingFrames: new Memo(),
+  /** @type {Memo<void>} */
+  menus: new Memo(),
+  /** @type {Memo<void>} */
+  timeline: new Memo(),
+  /** @type {Memo<void>} */
+  highlight: new Memo(),
+  /** @type {Memo<void>} */
+  charts: new Memo(),
+};
+
+/** The sums of the zoom, which everything but the graph shows.
+ * @type {FunctionSums} */
+let shownSums;
+
+/** @type {(recording: Recording) => string} */
+function describeRecording({ samples, lost, host, start_ns: start, end_ns: end, max_slowdown: slowdown }) {
+  return joinKnown([host, start && end && formatSpan(start, end), formatPlural(samples, "sample"),
+                    `${formatCount(lost)} lost`,
+                    slowdown && `MaxCpuPercent slowed sampling up to ${Number(slowdown.toFixed(1))} times`]);
 }
 
-if (report.title) document.title = `cpustall: ${report.title}`;
-showText("title", report.title ?? "report");
-showText("span", describeSpan(report));
-showText("baseline-span", report.baseline && `Baseline: ${describeSpan(report.baseline)}`);
-showText("reading", report.reading);
-byId("measurements").append(...measurementCards());
-if (report.graphs.length) startProfile();
+/** What the command was told to keep.
+ * @type {() => string} */
+function describeSelection() {
+  const parts = Object.entries(report.selection ?? {}).map(([kind, globs]) => `${kind} ${globs.join(" or ")}`);
+  if (report.task) parts.push(`task ${report.task}`);
+  const rest = report.selection ? "; top-down and latencies are of the whole target" : "";
+  return parts.length ? `Stacks are those of ${parts.join(" and ")}${rest}` : "";
+}
+
+/** @type {(sums: Sums) => (Node|string)[]} */
+function describeRate(sums) {
+  const { whole, scope } = sums;
+  if (!sums.hasRate) return [];
+  if (!sums.byRate) return [`${sums.formatRate(whole, NOW)} ${scope.rateUnit} on average`];
+  const ends = `from ${sums.formatRate(whole, BASELINE)} to ${sums.formatRate(whole, NOW)}`;
+  return [sums.changeElement(whole), ` ${scope.rateUnit}, ${ends}`];
+}
+
+/** @type {(functions: FunctionSums) => void} */
+function showTotals({ sums, cutSamples, hasCallers }) {
+  const { whole, scope } = sums;
+  const spans = scope.spans[NOW];
+  const end = Math.max(...spans.map((span) => span.end_ns));
+  byId("rate").replaceChildren(...describeRate(sums));
+  showText("counts", joinKnown([
+    sums.formatCounts(whole, NOW),
+    view.range && (spans.length ? formatSpan(spans[0].start_ns, end) : "not measured in this range"),
+    view.compare && (sums.compared ? "against the rest of the time" : "none in the rest of the time"),
+    view.zoom.length && `through ${fitLabel(view.zoom[view.zoom.length - 1], 300)}`,
+    hasCallers && cutSamples && `${formatPercent((100 * cutSamples) / samplesOf(whole, NOW))} with cut stacks`,
+    scope.obstacle,
+  ]));
+  const narrowed = view.range || view.zoom.length || scope.filters.length;
+  byId("measurements-note").hidden = !narrowed;
+}
+
+function listMatches() {
+  const { matches, focus, side } = flame;
+  return memos.matchingFrames.get([memos.zoomed.key, memos.matches.key, view.inverted, side], () =>
+    (matches ? matchingFrames(shownSums.sums, matches, focus, side) : []));
+}
+
+/** @type {(matches: Matches|null) => Frame|undefined} */
+function showMatch(matches) {
+  const found = view.match ? listMatches()[view.match - 1] : undefined;
+  const position = found && `frame ${formatCount(view.match)} of ${formatCount(listMatches().length)}`;
+  showText("matched", matches ? joinKnown([describeMatches(shownSums, matches), position]) : "");
+  byId("match-steps").hidden = !flame.matches;
+  byId("mark").classList.toggle("found", found !== undefined);
+  return found && flame.focus.source.root.find(pathTo(found.node, found.start));
+}
+
+/** @type {(focus: Frame, side: number, matches: Matches|null, pixels: number) => void} */
+function showGraph(focus, side, matches, pixels) {
+  const moved = marked?.source !== focus.source || flame.focus !== focus;
+  const anyMatch = matches && weightOf(shownSums.sums.amountOf(matches.stacks), side) > 0;
+  const matchesBefore = flame?.matches;
+  flame = new FlameGraph(focus, side, anyMatch ? matches : null, pixels);
+  flame.draw(byId("frames"), /** @type {HTMLCanvasElement} */ (byId("slivers")));
+  byId("legend").replaceChildren(...flame.legend());
+  markFrame(showMatch(matches) ?? (moved ? focus : marked));
+  const newMatch = flame.matches === matchesBefore || view.match ? undefined : flame.widestMatch();
+  if (newMatch || moved || view.match) scrollToFrame(newMatch ?? marked, moved);
+  hideTooltip();
+}
+
+/** @type {(focus: Frame|undefined, side: number) => string} */
+function explainEmptyGraph(focus, side) {
+  if (!focus) return "This view has no samples in the frame that is zoomed to.";
+  if (weightOf(focus.amount, side)) return "";
+  if (weightOf(focus.amount, 1 - side)) return `Only ${side ? "now" : "the baseline"} has samples here; change Widths.`;
+  return "This view has no samples.";
+}
+
+function render() {
+  // Asked after any change to the page, this would cost a layout.
+  const pixels = byId("flame").clientWidth;
+  view = parseAddress(location.hash);
+  const filters = [view.event, ...FILTERS.map((key) => view[key])];
+  const scopeKey = [...filters, view.range, view.compare];
+  const noStacks = () => new Uint8Array(tree.leaf.length);
+  const unzoomed = memos.unzoomed.get(scopeKey, () => new Sums(new Scope(view), noStacks().fill(1), "unzoomed"));
+  const side = view.baseline && unzoomed.compared ? BASELINE : NOW;
+  const source = memos.source.get([scopeKey, view.inverted, side], () =>
+    (view.inverted ? new InvertedSource(unzoomed, side) : new TopDownSource(unzoomed)));
+  const focus = source.root.find(view.zoom);
+  shownSums = memos.zoomed.get([scopeKey, view.zoom, view.zoom.length && view.inverted], () => {
+    if (focus === source.root) return new FunctionSums(unzoomed);
+    return new FunctionSums(new Sums(unzoomed.scope, focus ? source.stacksOf(focus) : noStacks(), "zoomed"));
+  });
+  const matches = memos.matches.get([view.search, view.function, view.in], () => findMatches(view));
+  memos.menus.get(filters, () => FILTERS.forEach((key) => offerFilter(unzoomed.scope, key)));
+  showControls(unzoomed.compared);
+  showText("empty", explainEmptyGraph(focus, side));
+  showTotals(shownSums);
+  memos.timeline.get([memos.zoomed.key, memos.matches.key], () => showTimeline(shownSums.sums, matches));
+  memos.highlight.get([memos.zoomed.key, memos.matches.key, side], () => showHighlight(shownSums, matches));
+  memos.charts.get([memos.zoomed.key, side], () => showCharts(shownSums));
+  updateLinks();
+  showGraph(focus ?? emptyFrame(source), side, matches, pixels);
+}
+
+function startProfile() {
+  byId("profile").hidden = false;
+  byId("resampled").hidden = !report.resampled;
+  listenToControls();
+  listenToTimeline();
+  listenToFlame();
+  addEventListener("popstate", render);
+  addEventListener("resize", () => byId("flame").clientWidth !== flame.pixels && render());
+  render();
+}
+
+async function openReport() {
+  await loadData();
+  if (report.title) document.title = `cpustall: ${report.title}`;
+  showText("title", report.title ?? "report");
+  showText("failure", report.command_failure);
+  showText("span", describeRecording(report));
+  showText("baseline-span", report.baseline && `Baseline: ${describeRecording(report.baseline)}`);
+  showText("selection", describeSelection());
+  showText("reading", report.reading);
+  showText("advice", report.advice);
+  byId("measurements").append(...measurementCards());
+  if (report.events.length) startProfile();
+  byId("loading").remove();
+}
+
+openReport().catch((error) => {
+  showText("loading", `This report cannot be shown: ${error}. The file may be cut short, or the browser too old.`);
+  throw error;
+});
