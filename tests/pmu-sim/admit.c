@@ -29,6 +29,8 @@ static int check_attribute(const struct perf_event_attr *attr) {
     return -EINVAL;
   if (attr->freq ? attr->sample_freq > MAX_SAMPLE_RATE : attr->sample_period >> 63)
     return -EINVAL;
+  if (fields & PERF_SAMPLE_REGS_INTR && machine.traits[TRAIT_LOCKDOWN])
+    return -EPERM;
   if (attr->inherit && fields & PERF_SAMPLE_READ)
     return -EINVAL;
   return fields & PERF_SAMPLE_CALLCHAIN && attr->sample_max_stack > MAX_STACK_FRAMES ? -EOVERFLOW
@@ -135,6 +137,9 @@ static int check_precision(struct event *event, const struct pmu *pmu) {
     return -EOPNOTSUPP;
   if (attr->precise_ip && !attr->sample_period)
     return -EINVAL;
+  /* As x86_pmu_extra_regs. */
+  if (machine.traits[TRAIT_NO_EXTRA_REGISTERS] && extra_register_of(event) != REGISTER_NONE)
+    return -ENXIO;
   if (!event_is_load_sampler(event))
     return 0;
   if (attr->config1 > UINT16_MAX)
@@ -161,16 +166,21 @@ static int check_group(const struct event *event) {
 
 static int check_hardware(struct event *event) {
   const struct pmu *pmu = &machine.pmus[event->pmu];
+  if (machine.traits[TRAIT_MEDIATED_GUEST] && !event->attr.exclude_guest)
+    return -EOPNOTSUPP;
   int error = check_precision(event, pmu) ?: check_topdown(event, pmu);
   return error ?: group_fits_empty_pmu(event) ? 0 : -EINVAL;
 }
 
 int event_admit(struct event *event, pid_t pid, int cpu, unsigned long flags) {
   int error = check_attribute(&event->attr) ?: find_target(event, pid, cpu, flags);
-  error = error ?: find_pmu(event);
+  bool is_uncore = uncore_has_type(event->attr.type);
+  error = error ?: is_uncore ? uncore_admit(event) : find_pmu(event);
   /* A seccomp filter or a paranoid level speaks before the kernel looks at the event. */
   int refusal = (int)rule_value(RULE_REFUSAL, event, 0);
-  error = refusal ? -refusal : error ?: check_group(event);
+  error = refusal ? -refusal : error;
+  if (!error && !is_uncore)
+    error = check_group(event);
   if (!error && event->pmu != SOFTWARE_PMU)
     error = check_hardware(event);
   if (!error && event->pid < 0 && !machine.cpus[event->cpu].online)

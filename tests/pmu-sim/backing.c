@@ -78,6 +78,8 @@ static void translate_sample(const struct ring *ring, uint64_t body, uint64_t en
   if (!load)
     return;
   end -= size_of(fields & FIELDS_AFTER_SOURCE);
+  if (fields & PERF_SAMPLE_REGS_INTR)
+    end -= sizeof(uint64_t) + size_of(event->attr.sample_regs_intr);
   if (fields & PERF_SAMPLE_DATA_SRC)
     *ring_word(ring->page, end -= sizeof(uint64_t)) = load->data_source;
   if (fields & PERF_SAMPLE_WEIGHT_TYPE)

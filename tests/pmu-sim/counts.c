@@ -33,23 +33,28 @@ static bool is_clock(const struct event *event) {
   return event->pmu == SOFTWARE_PMU && event->code <= PERF_COUNT_SW_TASK_CLOCK;
 }
 
-static bool is_host_wide(const struct event *event) {
+bool event_is_host_wide(const struct event *event) {
   return event->pid < 0 && !event->cgroup;
 }
 
-/* A thread's or a cgroup's clock stands still while it is off the CPU. A CPU's clock does not, so
- * there it is the rates that fall with idleness. */
+/* A CPU that polls is never halted. Its loop hits the first cache, so no load of it is slow. */
+bool counts_when_idle(const struct event *event) {
+  return is_clock(event) || (machine.traits[TRAIT_IDLE_POLLING] && event->pmu != SOFTWARE_PMU &&
+                             !event_is_load_sampler(event));
+}
+
+/* A thread's or a cgroup's clock stands still while it is off the CPU. */
 static void advance_to(struct event *leader, uint64_t now) {
   double elapsed_ns = (double)(now - leader->updated_ns);
   leader->updated_ns = now;
-  if (!is_host_wide(leader))
+  if (!event_is_host_wide(leader))
     elapsed_ns *= leader->busy;
   for (struct event *member = leader; member; member = member->next_sibling) {
     if (!event_is_on(member))
       continue;
     member->enabled_ns += elapsed_ns;
     member->running_ns += elapsed_ns * leader->share;
-    member->count += elapsed_ns * leader->share * member->rate / NS_PER_S;
+    member->count += elapsed_ns * member->yield / NS_PER_S;
   }
 }
 
@@ -62,12 +67,26 @@ void cpu_unsettle(int cpu) {
   machine.cpus[cpu].unsettled = true;
 }
 
-static double rate_of(const struct event *event) {
+/* A thread's groups compete with those of every CPU, and its pinned ones displace them. */
+void event_unsettle(const struct event *event) {
+  if (event->box) {
+    uncore_advance(event->leader, now_ns());
+    return;
+  }
+  cpu_unsettle(event->cpu);
+  cpu_unsettle(ANY_CPU);
+  for (int cpu = 0; event->cpu == ANY_CPU && cpu < machine.cpu_count; cpu++)
+    cpu_unsettle(cpu);
+}
+
+double rate_in(const struct event *event, char *cgroup) {
   if (is_clock(event))
     return NS_PER_S;
-  double rate =
-      event_is_load_sampler(event) ? stream_rate_for(event) : rule_value(RULE_RATE, event, 0);
-  return is_host_wide(event) ? rate * event->leader->busy : rate;
+  if (event_is_load_sampler(event))
+    return stream_rate_for(event);
+  struct event inside = *event;
+  inside.cgroup = cgroup;
+  return rule_value(RULE_RATE, &inside, 0);
 }
 
 /* Put off until it is needed, so that opening many groups schedules them once. */
@@ -78,12 +97,17 @@ void cpu_settle(int cpu) {
   for (struct event *leader = machine.cpus[cpu].groups; leader; leader = leader->next_group) {
     leader->busy = rule_value(RULE_BUSY, leader, 1);
     for (struct event *member = leader; member; member = member->next_sibling)
-      member->rate = rate_of(member);
+      member->rate = rate_in(member, member->cgroup) *
+                     (event_is_host_wide(member) && !is_clock(member) ? leader->busy : 1);
   }
   schedule_cpu(cpu);
 }
 
 void group_advance(struct event *leader) {
+  if (leader->box) {
+    uncore_advance(leader, now_ns());
+    return;
+  }
   cpu_settle(leader->cpu);
   advance_to(leader, now_ns());
 }
@@ -137,6 +161,8 @@ static void stop_if_thread_ended(struct event *leader) {
 
 ssize_t event_read(struct event *event, void *buffer, size_t size) {
   group_advance(event->leader);
+  if (event->box)
+    uncore_note_read(event->leader);
   stop_if_thread_ended(event->leader);
   if (event->unschedulable)
     return 0;

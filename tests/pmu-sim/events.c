@@ -40,16 +40,21 @@ static int real_ioctl(const struct event *event, unsigned long request, unsigned
   return (int)real_syscall(SYS_ioctl, fd, (long)request, (long)argument, 0, 0, 0);
 }
 
+static struct event **groups_of(const struct event *event) {
+  return event->box ? uncore_groups(event) : &machine.cpus[event->cpu].groups;
+}
+
 static void join_group(struct event *event) {
   struct event **link = &event->leader->next_sibling;
   if (event->leader == event) {
     event->updated_ns = now_ns();
-    event->next_group = machine.cpus[event->cpu].groups;
-    machine.cpus[event->cpu].groups = event;
+    event->next_group = *groups_of(event);
+    *groups_of(event) = event;
     return;
   }
-  while (*link)
-    link = &(*link)->next_sibling;
+  for (int members = 1; *link; link = &(*link)->next_sibling)
+    if (++members == MEMBERS_MAX)
+      give_up("too many events in a group");
   *link = event;
 }
 
@@ -66,7 +71,7 @@ static void leave_group(struct event *event) {
   bool leads = event->leader == event;
   if (leads)
     break_up_group(event);
-  struct event **link = leads ? &machine.cpus[event->cpu].groups : &event->leader->next_sibling;
+  struct event **link = leads ? groups_of(event) : &event->leader->next_sibling;
   while (*link != event)
     link = leads ? &(*link)->next_group : &(*link)->next_sibling;
   *link = leads ? event->next_group : event->next_sibling;
@@ -77,16 +82,22 @@ void event_release_if_unused(struct event *event) {
   if (event->fd_count || (event->ring && event->ring->owner == event))
     return;
   journal_add("close", event, 0);
-  cpu_unsettle(event->cpu);
+  event_unsettle(event);
   ring_detach(event);
   leave_group(event);
   free(event->cgroup);
   free(event);
 }
 
-/* Nothing that is host-wide ever reaches the real kernel. */
+static bool is_bpf_output(const struct event *event) {
+  return event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_BPF_OUTPUT;
+}
+
+/* Nothing that watches the whole host ever reaches the real kernel. BPF output watches nothing. */
 static enum event_kind kind_for(const struct event *event) {
-  bool can_be_real = (event->pid >= 0 || event->cgroup) &&
+  if (event->box)
+    return EVENT_SIMULATED;
+  bool can_be_real = (event->pid >= 0 || event->cgroup || is_bpf_output(event)) &&
                      (event->cpu == ANY_CPU || machine.cpus[event->cpu].real);
   if (event->leader != event && event->leader->kind == EVENT_REAL) {
     if (event->pmu != SOFTWARE_PMU)
@@ -129,15 +140,15 @@ static int copy_attribute(const struct perf_event_attr *attr, struct perf_event_
   return 0;
 }
 
-int event_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd,
-               unsigned long flags) {
+static int open_event(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd,
+                      unsigned long flags, bool is_rival) {
   struct event *event = resize(NULL, sizeof *event);
   *event = (struct event){.cpu = ANY_CPU, .pid = -1, .pmu = SOFTWARE_PMU};
   event->leader = event_of(leader_fd) ?: event;
   int fd = leader_fd != -1 && event->leader == event ? -EBADF : copy_attribute(attr, &event->attr);
   fd = fd ?: event_admit(event, pid, cpu, flags);
   if (fd == 0) {
-    event->kind = kind_for(event);
+    event->kind = is_rival ? EVENT_SIMULATED : kind_for(event);
     /* The exec is not seen from here, so it is taken to follow at once. */
     event->enabled = !attr->disabled || attr->enable_on_exec;
     fd = open_descriptor(event, pid, leader_fd, flags);
@@ -149,10 +160,19 @@ int event_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leade
     return fd;
   }
   event->offset = machine.first_count;
-  cpu_unsettle(event->cpu);
+  event_unsettle(event);
   join_group(event);
   event_add_descriptor(event, fd);
   return fd;
+}
+
+int event_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd,
+               unsigned long flags) {
+  return open_event(attr, pid, cpu, leader_fd, flags, false);
+}
+
+int event_open_rival(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd) {
+  return open_event(attr, pid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC, true);
 }
 
 bool event_is_on(const struct event *event) {
@@ -160,7 +180,7 @@ bool event_is_on(const struct event *event) {
 }
 
 static void set_enabled(struct event *event, bool enabled, bool whole_group) {
-  cpu_unsettle(event->cpu);
+  event_unsettle(event);
   for (struct event *member = event->leader; member; member = member->next_sibling) {
     if (member == event || whole_group) {
       member->enabled = enabled;
@@ -220,6 +240,9 @@ int event_control(struct event *event, unsigned long request, unsigned long argu
     return 0;
   case PERF_EVENT_IOC_PERIOD:
     return set_period(event, *(const uint64_t *)argument);
+  case PERF_EVENT_IOC_SET_BPF:
+    /* Made-up samples interrupt nothing, so there the program never runs. */
+    return event->kind == EVENT_CLOCK_BACKED ? real_ioctl(event, request, argument) : 0;
   case PERF_EVENT_IOC_ID:
     *(uint64_t *)argument = event->id;
     return 0;
@@ -228,16 +251,18 @@ int event_control(struct event *event, unsigned long request, unsigned long argu
   }
 }
 
+void group_kill(struct event *leader) {
+  for (struct event *member = leader; member; member = member->next_sibling) {
+    member->dead = true;
+    if (member->kind != EVENT_SIMULATED)
+      real_ioctl(member, PERF_EVENT_IOC_DISABLE, 0);
+  }
+  break_up_group(leader);
+}
+
 /* A thread's events outlive the CPU; all others stop for good and lose their groups. */
 void cpu_go_offline(int cpu) {
-  for (struct event *leader = machine.cpus[cpu].groups; leader; leader = leader->next_group) {
-    if (leader->pid >= 0)
-      continue;
-    for (struct event *member = leader; member; member = member->next_sibling) {
-      member->dead = true;
-      if (member->kind != EVENT_SIMULATED)
-        real_ioctl(member, PERF_EVENT_IOC_DISABLE, 0);
-    }
-    break_up_group(leader);
-  }
+  for (struct event *leader = machine.cpus[cpu].groups; leader; leader = leader->next_group)
+    if (leader->pid < 0)
+      group_kill(leader);
 }

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
@@ -12,6 +13,8 @@ static const struct {
   char text[];
 } * script;
 static uint64_t obeyed;
+static int *rival_fds;
+static size_t rival_count;
 
 static uint64_t number(char **rest) {
   return strtoull(*rest, rest, 0);
@@ -113,21 +116,38 @@ static void jump(char *rest) {
   counts_jump(pmu, code, number(&rest));
 }
 
-/* A host-wide event of another program: its CPU, whether it leads, and its attribute's words. */
+static void set_trait(char *rest) {
+  enum trait trait = number(&rest);
+  machine.traits[trait] = number(&rest);
+}
+
+/* An event of another program: its CPU, whether it follows a thread, whether it leads, and its
+ * attribute's words. The test's own process stands for that thread. */
 static void open_rival(char *rest) {
   static int leader_fd;
   int cpu = cpu_number(&rest);
+  pid_t pid = number(&rest) ? (pid_t)machine.default_pid : -1;
   bool leads = number(&rest);
   struct perf_event_attr attr = {0};
   for (size_t offset = 0; *rest && offset < sizeof attr; offset += sizeof(uint64_t))
     memcpy((char *)&attr + offset, &(uint64_t){number(&rest)}, sizeof(uint64_t));
   attr.size = sizeof attr;
   attr.disabled = false;
-  int fd = event_open(&attr, -1, cpu, leads ? -1 : leader_fd, PERF_FLAG_FD_CLOEXEC);
+  int fd = event_open_rival(&attr, pid, cpu == ANY_CPU ? -1 : cpu, leads ? -1 : leader_fd);
   if (fd < 0)
     give_up("another program's event is refused");
   if (leads)
     leader_fd = fd;
+  rival_fds = grow(rival_fds, rival_count, sizeof fd);
+  rival_fds[rival_count++] = fd;
+}
+
+static void close_rivals(__attribute__((unused)) char *rest) {
+  while (rival_count > 0) {
+    int fd = rival_fds[--rival_count];
+    event_drop_descriptor(event_of(fd), fd);
+    real_syscall(SYS_close, fd, 0, 0, 0, 0, 0);
+  }
 }
 
 static struct load parse_load(char *rest) {
@@ -164,16 +184,71 @@ static void stream_load(char *rest) {
   append(&machine.stream, parse_load(rest));
 }
 
+static void place_cpu(char *rest) {
+  int cpu = cpu_number(&rest);
+  uncore_place_cpu(cpu, (int)number(&rest));
+}
+
+static void set_collector(char *rest) {
+  int socket = (int)number(&rest);
+  uncore_set_collector(socket, cpu_number(&rest));
+}
+
+/* These four begin with a box: its PMU's type, and its socket. */
+static void add_box(char *rest) {
+  uint32_t type = number(&rest);
+  int socket = (int)number(&rest);
+  bool intel = number(&rest);
+  uncore_add_box(type, socket, intel, number(&rest));
+}
+
+static void set_box_rate(char *rest) {
+  uint32_t type = number(&rest);
+  int socket = (int)number(&rest);
+  uint64_t code = number(&rest);
+  uncore_set_rate(type, socket, code, (double)number(&rest));
+}
+
+static void set_box_burst(char *rest) {
+  uint32_t type = number(&rest);
+  int socket = (int)number(&rest);
+  uint64_t code = number(&rest);
+  size_t read = number(&rest);
+  uncore_set_burst(type, socket, code, read, number(&rest));
+}
+
+static void set_box_share(char *rest) {
+  uint32_t type = number(&rest);
+  int socket = (int)number(&rest);
+  uncore_set_share(type, socket, (double)number(&rest) / 1e6);
+}
+
 static void obey(char *line) {
   static const struct {
     const char *name;
     void (*run)(char *rest);
   } commands[] = {
-      {"kernel", set_kernel}, {"pmu", add_pmu},         {"constraint", add_constraint},
-      {"alias", add_alias},   {"cpu", add_cpu},         {"online", set_online},
-      {"held", set_held},     {"rule", add_rule},       {"jump", jump},
-      {"queue", queue_load},  {"stream", start_stream}, {"streamed", stream_load},
+      {"kernel", set_kernel},
+      {"pmu", add_pmu},
+      {"constraint", add_constraint},
+      {"alias", add_alias},
+      {"cpu", add_cpu},
+      {"online", set_online},
+      {"held", set_held},
+      {"rule", add_rule},
+      {"jump", jump},
+      {"queue", queue_load},
+      {"stream", start_stream},
+      {"streamed", stream_load},
       {"rival", open_rival},
+      {"no-rivals", close_rivals},
+      {"trait", set_trait},
+      {"socket", place_cpu},
+      {"collector", set_collector},
+      {"box", add_box},
+      {"box-rate", set_box_rate},
+      {"box-burst", set_box_burst},
+      {"box-share", set_box_share},
   };
   const char *name = strsep(&line, " ");
   for (size_t i = 0; line && i < LENGTH(commands); i++) {
@@ -195,6 +270,7 @@ void script_catch_up(void) {
   if (length == obeyed)
     return;
   cpu_time_account();
+  uncore_advance_all();
   for (int cpu = 0; cpu <= ANY_CPU; cpu++)
     cpu_unsettle(cpu);
   char *fresh = resize(NULL, length - obeyed);

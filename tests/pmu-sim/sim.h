@@ -14,6 +14,8 @@
 #define SOFTWARE_PMU (-1)
 #define HELD_MAX 16
 #define COPIES_MAX 4
+#define MEMBERS_MAX 64 /* of a group */
+#define COUNTERS_MAX 64
 #define NS_PER_S 1000000000
 #define ANY_VALUE UINT64_MAX
 
@@ -38,6 +40,31 @@ struct pmu {
   struct constraint constraints[48];
   struct alias aliases[32];
   size_t constraint_count, alias_count;
+};
+
+/* Ways in which a machine may differ from a plain one. */
+enum trait {
+  TRAIT_NO_EXTRA_REGISTERS, /* as in a KVM guest */
+  TRAIT_HOST_WATCHDOG,      /* a guest, whose host keeps a counter for itself */
+  TRAIT_MEDIATED_GUEST,     /* a host, one of whose guests owns the PMU while it runs */
+  TRAIT_IDLE_POLLING,
+  TRAIT_LOADS_TAKEN_ALONE,
+  TRAIT_LOCKDOWN, /* in confidentiality mode */
+  TRAIT_COUNT,
+};
+
+enum extra_register { REGISTER_NONE, REGISTER_THRESHOLD, REGISTER_FRONTEND, REGISTER_COUNT };
+
+/* All zero is an empty PMU. */
+struct placement {
+  uint64_t occupants[COUNTERS_MAX]; /* the counters that each one's event could use; 0 when free */
+  uint64_t registers[REGISTER_COUNT];
+};
+
+/* Of the time that a group competes. */
+struct shares {
+  double running;
+  double counting[MEMBERS_MAX]; /* by member; less than `running` when its counter stands still */
 };
 
 enum rule_kind { RULE_RATE, RULE_BUSY, RULE_SHARE, RULE_REFUSAL };
@@ -106,11 +133,13 @@ struct event {
   uint64_t cgroup_id;
 
   int pmu;
+  struct box *box; /* of an uncore event, which has no `pmu` */
   uint64_t code, counters;
   struct event *leader, *next_sibling, *next_group;
   bool enabled, dead, unschedulable;
 
   double rate;        /* per second of running */
+  double yield;       /* what it counts per second of being enabled */
   double busy, share; /* of a leader: how much its target runs, and how much of that it counts */
   uint64_t updated_ns, offset, lost;
   double count, enabled_ns, running_ns;
@@ -130,6 +159,7 @@ struct machine {
   size_t rule_count;
   uint64_t first_count, known_sample_fields;
   uint32_t default_pid;
+  bool traits[TRAIT_COUNT];
   struct load_list stream;
   double stream_rate;
   bool stream_has_real_stacks;
@@ -162,19 +192,29 @@ bool event_is_load_sampler(const struct event *event);
 /* events.c */
 int event_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd,
                unsigned long flags);
+/* The same for another program's event, which never reaches the real kernel. */
+int event_open_rival(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd);
 struct event *event_of(int fd);
 void event_add_descriptor(struct event *event, int fd);
 void event_drop_descriptor(struct event *event, int fd);
 void event_release_if_unused(struct event *event);
 bool event_is_on(const struct event *event);
 int event_control(struct event *event, unsigned long request, unsigned long argument);
+/* Its events stop for good, and each becomes a group. */
+void group_kill(struct event *leader);
 void cpu_go_offline(int cpu);
 
 /* counts.c */
 double rule_value(enum rule_kind kind, const struct event *event, double otherwise);
 bool cgroup_holds(const char *ancestor, const char *path);
+bool event_is_host_wide(const struct event *event);
+bool counts_when_idle(const struct event *event);
+/* Events in a second of running, while `cgroup`, which may be NULL, is on the CPU. */
+double rate_in(const struct event *event, char *cgroup);
 /* Call before anything changes what a CPU's groups count. */
 void cpu_unsettle(int cpu);
+/* The same for the CPUs that an event has a part in. */
+void event_unsettle(const struct event *event);
 void cpu_settle(int cpu);
 void group_advance(struct event *leader);
 ssize_t event_read(struct event *event, void *buffer, size_t size);
@@ -185,10 +225,39 @@ void cpu_time_account(void);
 /* A descriptor that reads as this machine's /proc/stat. */
 int cpu_time_open(void);
 
-/* schedule.c */
+/* placement.c */
 uint64_t counters_for(const struct pmu *pmu, uint64_t code);
+enum extra_register extra_register_of(const struct event *event);
+bool place_code(struct placement *placement, int pmu, uint64_t code);
+bool place_event(struct placement *placement, const struct event *event);
+bool place_group(struct placement *placement, const struct event *leader);
 bool group_fits_empty_pmu(const struct event *newcomer);
+
+/* contest.c */
+int pmu_of_group(const struct event *leader);
+bool wants_counters(const struct event *leader);
+/* Whether `group` is active whenever `running` is. */
+bool accompanies(const struct event *group, const struct event *running);
+struct shares contest_run(int cpu, const struct event *subject, const struct event *running);
+
+/* schedule.c */
 void schedule_cpu(int cpu);
+
+/* uncore.c */
+void uncore_add_box(uint32_t type, int socket, bool intel, bool free_running);
+void uncore_set_rate(uint32_t type, int socket, uint64_t code, double rate);
+void uncore_set_burst(uint32_t type, int socket, uint64_t code, size_t read, uint64_t count);
+void uncore_set_share(uint32_t type, int socket, double share);
+void uncore_place_cpu(int cpu, int socket);
+/* The CPU that a socket's events live on; ANY_CPU for none. */
+void uncore_set_collector(int socket, int cpu);
+bool uncore_has_type(uint32_t type);
+int uncore_admit(struct event *event);
+/* The list that the event's group is on. */
+struct event **uncore_groups(const struct event *event);
+void uncore_advance(struct event *leader, uint64_t now);
+void uncore_advance_all(void);
+void uncore_note_read(struct event *leader);
 
 /* ring.c */
 int ring_map(struct event *event, size_t size, void **ret);
