@@ -1,9 +1,13 @@
 import contextlib
+import os
 
 import pytest
 
 from harness.collectd import Collectd
 from harness.processes import Cgroup, running
+
+# What perf has cached for the developer must not name the tests' captures.
+os.environ["PERF_BUILDID_DIR"] = "/nonexistent"
 
 
 @pytest.fixture

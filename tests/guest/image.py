@@ -1,4 +1,5 @@
 """Debian's kernel, and an initial file system that holds this machine's own programs."""
+import os
 import re
 import shutil
 import subprocess
@@ -19,15 +20,20 @@ def output_of(*command: str | Path, cwd: str | None = None) -> str:
     return subprocess.run(command, cwd=cwd, text=True, check=True, capture_output=True).stdout
 
 
+def current_package(architecture: str) -> str:
+    needs = output_of("apt-cache", "depends", f"linux-image-cloud-{architecture}")
+    return needs.split("Depends: ")[1].split()[0]
+
+
 def fetch_kernel(architecture: str) -> Path:
     """A folder with `vmlinuz` and `modules`. The package is unpacked, never installed."""
-    kernel = BUILD / f"guest-kernel-{architecture}"
+    chosen = os.environ.get("CPUSTALL_KERNEL")
+    kernel = BUILD / f"guest-kernel-{chosen or architecture}"
     if kernel.exists():
         return kernel
     with tempfile.TemporaryDirectory(dir=BUILD) as work:
         try:
-            needs = output_of("apt-cache", "depends", f"linux-image-cloud-{architecture}")
-            output_of("apt-get", "download", needs.split("Depends: ")[1].split()[0], cwd=work)
+            output_of("apt-get", "download", chosen or current_package(architecture), cwd=work)
         except subprocess.CalledProcessError as failure:
             pytest.skip(f"cannot download Debian's kernel; try `apt-get update`: {failure.stderr}")
         package, kept = Path(work, "package"), Path(work, "kept")

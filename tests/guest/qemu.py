@@ -13,7 +13,7 @@ import pytest
 
 from guest.image import build_initramfs, fetch_kernel, output_of
 from harness.collectd import COLLECTD, STOCK_PLUGIN_DIR, TYPES_DB, Collectd
-from harness.paths import PLUGIN_DIR, sanitizer_runtime
+from harness.paths import PLUGIN_DIR, SYMBOLIZER, sanitizer_runtime
 from harness.processes import running
 
 CPUS = 3
@@ -35,6 +35,7 @@ class Guest:
     def __init__(self, directory: Path, process: subprocess.Popen):
         self.directory, self.process = directory, process
         self.free_ports = list(LOG_PORTS)
+        self.timeout = 120
 
     def console(self) -> str:
         return (self.directory / "console").read_text(errors="replace")
@@ -47,7 +48,7 @@ class Guest:
         return self.await_answer(command)
 
     def await_answer(self, command: str) -> tuple[int, str]:
-        output, deadline = b"", time.monotonic() + 120
+        output, deadline = b"", time.monotonic() + self.timeout
         while not (END in output and output.endswith(b"\n")):
             ready, _, _ = select.select([self.process.stdout], [], [],
                                         max(deadline - time.monotonic(), 0))
@@ -82,16 +83,18 @@ class Guest:
 
 
 @contextlib.contextmanager
-def boot(directory: Path, files: Iterable[str | Path]) -> Iterator[Guest]:
+def boot(directory: Path, files: Iterable[str | Path], disk: Path | None = None) -> Iterator[Guest]:
     architecture = output_of("dpkg", "--print-architecture").strip() if shutil.which("dpkg") else ""
     if architecture not in MACHINES or not all(
             map(shutil.which, [MACHINES[architecture][0], "busybox"])):
         pytest.skip("needs Debian, with the packages of tests/packages/guest.txt")
     kernel = fetch_kernel(architecture)
     plugins = [f"{STOCK_PLUGIN_DIR}/{name}.so" for name in ["logfile", "write_log"]]
+    # glibc loads it for collectd's pthread_exit, so ldd does not list it.
+    libgcc = os.path.normpath(output_of("gcc", "-print-file-name=libgcc_s.so.1").strip())
     build_initramfs(directory / "initramfs", kernel, [
-        COLLECTD, TYPES_DB, SETPRIV, *plugins, PLUGIN_DIR / "cpustall.so", *sanitizer_runtime(),
-        *files])
+        COLLECTD, TYPES_DB, SETPRIV, *plugins, PLUGIN_DIR / "cpustall.so", SYMBOLIZER,
+        libgcc, *sanitizer_runtime(), *files])
     command = [
         *MACHINES[architecture], "-accel", ACCELERATOR, "-smp", CPUS, "-m", "1024",
         "-nic", "none",
@@ -100,6 +103,9 @@ def boot(directory: Path, files: Iterable[str | Path]) -> Iterator[Guest]:
         "-append", f"console={CONSOLES[architecture]} quiet panic=-1 cryptomgr.notests",
         "-device", "virtio-serial-pci",
         "-chardev", "stdio,id=shell,signal=off", "-device", "virtserialport,chardev=shell,nr=1"]
+    if disk:
+        command += ["-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe",
+                    "-device", "nvme,drive=disk,serial=1"]
     for port in LOG_PORTS:
         command += ["-chardev", f"file,id=log{port},path={directory}/port{port}",
                     "-device", f"virtserialport,chardev=log{port},nr={port}"]

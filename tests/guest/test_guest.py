@@ -2,10 +2,11 @@
 import base64
 import contextlib
 import re
+from pathlib import Path
 
 import pytest
 
-from guest.qemu import CPUS, GuestCollectd, as_user, boot
+from guest.qemu import CPUS, SETPRIV, GuestCollectd, as_user, boot
 from harness.command import report_folded, share
 from harness.processes import wait_for
 from harness.programs import compile_program
@@ -15,6 +16,10 @@ AGENT, CUSTOMER = 900, 1000
 LAST_CPU = CPUS - 1
 LEAST_CAPABILITIES = ["CAP_PERFMON", "CAP_SYS_PTRACE", "CAP_DAC_READ_SEARCH", "CAP_SYSLOG",
                       "CAP_CHECKPOINT_RESTORE"]
+PYTHON = Path("/usr/bin/python3").resolve()
+# All that it needs to start, with -S.
+PYTHON_FILES = [PYTHON, *(f"/usr/lib/{PYTHON.name}/{module}.py" for module in [
+    "os", "encodings/__init__", "encodings/aliases", "encodings/utf_8"])]
 # The emulated CPU is slow, so the default budget would thin out the samples.
 PLAIN = 'ProfileDir ""\n<Probe>\nEnable false\n</Probe>\nMaxCpuPercent 100\n'
 # Here collectd's own functions would otherwise crowd out the workload's.
@@ -28,8 +33,14 @@ def metronome():
 
 
 @pytest.fixture(scope="module")
-def booted(tmp_path_factory, metronome):
-    with boot(tmp_path_factory.mktemp("guest"), [metronome]) as guest:
+def lock_memory():
+    return compile_program("lock_memory.c")
+
+
+@pytest.fixture(scope="module")
+def booted(tmp_path_factory, metronome, lock_memory):
+    files = [metronome, lock_memory, *PYTHON_FILES]
+    with boot(tmp_path_factory.mktemp("guest"), files) as guest:
         assert guest.run(f"sysctl -n {PARANOID}") == "3", "Debian's default"
         yield guest
 
@@ -88,11 +99,26 @@ def test_the_least_capabilities_name_everything(guest, start, metronome):
         guest.run("rm -r /home")
         with start(PLAIN + EVERY_NAME + f'Target "pid" {pid}',
                    wrapper=as_user(AGENT, *LEAST_CAPABILITIES)) as daemon:
-            daemon.wait_round(lambda values: share_of(values, "_start", "function_total"),
-                              "stacks through the library")
+            daemon.wait_round(lambda values: any(
+                name.startswith("metronome-_start__")
+                for name in values.family("stack", "cpu-all")), "stacks through the library")
             daemon.wait_round(lambda values: any(
                 re.match(r"metronome-(do_syscall_64|el0_svc)-", name)
                 for name in values.family("function_total", "cpu-all")), "kernel names")
+            daemon.wait_round(lambda values: any(
+                name.startswith("metronome-main-")
+                for name in values.family("function_total", "wait-all")), "wait stacks")
+
+
+def test_the_least_capabilities_copy_python_frames_on_the_whole_host(guest, start):
+    """This kernel's verifier has to accept the BPF program too."""
+    guest.run(f"sysctl -w {PARANOID}=2")
+    guest.run(r"printf 'def whirl():\n  while True: pass\nwhirl()\n' >/tmp/whirl.py")
+    with (guest.running([*as_user(CUSTOMER), PYTHON, "-S", "-X", "utf8", "/tmp/whirl.py"]),
+          start(PLAIN + EVERY_NAME,
+                wrapper=as_user(AGENT, *LEAST_CAPABILITIES, "CAP_BPF")) as daemon):
+        daemon.wait_round(lambda values: any(
+            "-whirl" in name for name in values.family("function_self", "cpu-all")), "its name")
 
 
 def test_cgroups_on_a_pure_v2_host(guest, start, metronome):
@@ -107,6 +133,12 @@ def test_cgroups_on_a_pure_v2_host(guest, start, metronome):
             "the cgroup's stacks")
         assert values.family("events", scope(values, "shop_db"))["page_faults"] > 0
         assert values.family("events", scope(values, "shop_idle"))["page_faults"] == 0
+
+        assert values.family("pressure", scope(values, "shop_idle"))["cpu_some"] == 0
+        guest.run("echo +cpu >/sys/fs/cgroup/cgroup.subtree_control")
+        guest.run("echo 1000 100000 >/sys/fs/cgroup/shop/cpu.max")
+        daemon.wait_round(lambda values: values.family("pressure", scope(values, "shop_db"))
+                          .get("throttled", 0) > 50, "throttling by the quota above")
 
 
 def two_intervals_after(daemon, when):
@@ -157,12 +189,17 @@ def start_as(start, *capabilities):
     return start(PLAIN + FEW_NAMES, interval=0.5, wrapper=as_user(AGENT, *capabilities))
 
 
+def complaints_about_events(daemon):
+    """Waits need other rights than perf events do."""
+    return [line for line in daemon.messages("not working") if "waits not working" not in line]
+
+
 def refusal(daemon, level):
     """The remedies in the daemon's complaint: a capability, and a value for the sysctl."""
     values = daemon.wait_round()
     assert (values.family("health")["counters"], values.family("health")["stacks"]) == (0, 0)
     assert not values.instances("events")
-    complaints = daemon.messages("not working")
+    complaints = complaints_about_events(daemon)
     assert complaints and all(f"{PARANOID} = {level} " in line for line in complaints)
     remedy, = {re.search(rf"grant (CAP_\w+), or run `(sysctl {PARANOID}=\S+)`", line).groups()
                for line in complaints}
@@ -191,7 +228,7 @@ def test_low_levels_need_no_capability(guest, start, metronome, level):
     guest.run(f"sysctl -w {PARANOID}={level}")
     with guest.running([metronome]), start_as(start) as daemon:
         measures(daemon)
-        assert not daemon.messages("not working")
+        assert not complaints_about_events(daemon)
 
 
 def test_a_user_measures_a_process_of_their_own_once_the_remedy_is_applied(guest, start, metronome):
@@ -227,3 +264,12 @@ def test_a_stepped_clock_changes_no_value(guest, start, metronome):
         health = values.family("health")
         assert working(values) and health["cpu_percent"] > 0.01
         assert health["read_ms"] < 1000 * elapsed
+
+
+def test_the_rings_leave_roots_locked_memory_to_others(guest, start, lock_memory):
+    """io_uring shares the account only on kernels such as 6.1.170; perf's rings do on all."""
+    victim = f"{SETPRIV} --bounding-set=-ipc_lock --inh-caps=-ipc_lock {lock_memory}"
+    assert guest.run(victim).split() == ["perf:", "Success", "io_uring:", "Success"]
+    with start(PLAIN + FEW_NAMES) as daemon:
+        daemon.wait_until(lambda: daemon.messages("sampling cpu-clock"), "the rings")
+        assert guest.run(victim).split() == ["perf:", "Success", "io_uring:", "Success"]

@@ -10,7 +10,10 @@ HARDWARE, SOFTWARE, TRACEPOINT, CORE_PMU = 0, 1, 2, 4
 KERNEL, USER = 1, 2
 BUILD_ID, HOSTNAME, OSRELEASE, ARCH, EVENT_DESC, STAT, DIR_FORMAT, CLOCK_DATA = (
     2, 3, 4, 6, 12, 19, 24, 29)
+INHERIT, EXCLUDE_USER, EXCLUDE_KERNEL = 1 << 1, 1 << 4, 1 << 5
 SAMPLE_ID_ALL, PRECISE = 1 << 18, 2 << 15
+FORMAT_TIMES, FORMAT_ID, FORMAT_GROUP, FORMAT_LOST = 3, 4, 8, 16
+USER_CALL_STACK = 1 | 1 << 11
 
 
 def words(*values):
@@ -44,11 +47,14 @@ class Event:
     period: int = 1000
     config1: int = 0
     flags: int = SAMPLE_ID_ALL
+    read_format: int = 0
+    branch_type: int = 0
 
     def attr(self, size):
         """Whatever a newer perf adds after the fields of Linux 6.1 is set to ones."""
         known = struct.pack("II", self.type, size) + words(
-            self.config, self.period, self.fields, 0, self.flags, 0, self.config1)
+            self.config, self.period, self.fields, self.read_format, self.flags, 0, self.config1, 0,
+            self.branch_type)
         return known.ljust(128, b"\0").ljust(size, b"\xff")[:size]
 
     def _present(self, parts):
@@ -59,15 +65,18 @@ class Event:
             (TID, words(0)), (TIME, words(time)), (ID, words(self.id)), (STREAM_ID, words(0)),
             (CPU, words(0)), (IDENTIFIER, words(self.id))]), misc)
 
-    def sample(self, time, ip, *callers, pid=1, weight=0, source=0, raw=b"", misc=USER):
+    def sample(self, time, ip, *callers, pid=1, weight=0, source=0, raw=b"", misc=USER, values=(),
+               branches=((7, 8),)):
+        """`values` are the words that read_format describes; `branches` are (from, to)."""
         context = 2**64 - (128 if misc == KERNEL else 512)
         raw += bytes(-(len(raw) + 4) % 8)
         return record(9, self._present([
             (IDENTIFIER, words(self.id)), (IP, words(ip)), (TID, struct.pack("II", pid, pid)),
             (TIME, words(time)), (ADDR, words(0)), (ID, words(self.id)), (STREAM_ID, words(0)),
-            (CPU, words(0)), (PERIOD, words(self.period)),
+            (CPU, words(0)), (PERIOD, words(self.period)), (READ, words(*values)),
             (CALLCHAIN, words(2 + len(callers), context, ip, *callers)),
-            (RAW, struct.pack("I", len(raw)) + raw), (BRANCH_STACK, words(1, 7, 8, 9)),
+            (RAW, struct.pack("I", len(raw)) + raw),
+            (BRANCH_STACK, words(len(branches)) + b"".join(words(*pair, 0) for pair in branches)),
             (REGS_USER, words(0)), (STACK_USER, words(0)), (WEIGHT | WEIGHT_STRUCT, words(weight)),
             (DATA_SRC, words(source))]), misc)
 
@@ -88,6 +97,19 @@ class Event:
 def build_id(path, identity, *, sized=True, misc=USER):
     field = identity.ljust(20, b"\0") + struct.pack("I", len(identity) if sized else 0)
     return record(67, struct.pack("i", -1) + field + padded(str(path)), misc | sized << 15)
+
+
+def tracing_data(systems):
+    """The record of a pipe, for {system: {tracepoint: id}}."""
+    def file(text):
+        return words(len(text)) + text.encode()
+    data = b"\x17\x08Dtracing0.6\0\0\x08" + struct.pack("I", 4096) + b"header_page\0" + file("a")
+    data += b"header_event\0" + file("b") + struct.pack("II", 0, len(systems))
+    for system, events in systems.items():
+        data += system.encode() + b"\0" + struct.pack("I", len(events)) + b"".join(
+            file(f"name: {name}\nID: {number}\nformat:\n") for name, number in events.items())
+    data += bytes(-len(data) % 8)
+    return record(66, words(len(data))) + data
 
 
 def origin(host="elsewhere"):

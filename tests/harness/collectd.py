@@ -40,7 +40,7 @@ class Collectd:
     """
 
     def __init__(self, directory, plugin, *, extra="", interval=1, hostname="test", wrapper=(),
-                 preload=(), env=None, daemonize=False, capture=True):
+                 preload=(), env=None, daemonize=False, capture=True, plugin_dir=PLUGIN_DIR):
         self.directory = Path(directory)
         self.directory.mkdir(parents=True, exist_ok=True)
         self.config = self.directory / "collectd.conf"
@@ -68,7 +68,7 @@ class Collectd:
               PrintSeverity true
             </Plugin>
             {write_log if capture else ""}
-            PluginDir "{PLUGIN_DIR}"
+            PluginDir "{plugin_dir}"
             LoadPlugin cpustall
             PluginDir "{STOCK_PLUGIN_DIR}"
             <Plugin cpustall>

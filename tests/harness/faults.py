@@ -77,13 +77,11 @@ def leaks(daemon: Collectd) -> list[str]:
     """What the plugin left behind in a daemon that has ended."""
     lines = reported(daemon)
     assert any(line[0] == "mapped" for line in lines), "the injector's last words are missing"
-    if ["thread", "cpustall-files"] in lines or ["thread", "cpustall-disk"] in lines:
+    if any(["thread", f"cpustall-{name}"] in lines for name in ("files", "open", "disk", "waits")):
         return []  # On a loaded machine, shutdown may leave a thread to finish its job.
-    # libunwind keeps one pipe for the life of the process; the plugin itself makes none.
-    pipe = [line for line in lines if line[-1].startswith("pipe:")][:2]
     found = [" ".join(line) for line in lines
              if line[0] == "mapped" and line[1] != "0" or
-             line[0] == "descriptor" and int(line[1]) > 2 and line not in pipe or
+             line[0] == "descriptor" and int(line[1]) > 2 or
              line[0] == "thread" and line[1].startswith("cpustall")]
     for report in daemon.output_file.read_text(errors="replace").split("\n\n"):
         frames = re.findall(r"\(\S*/([^/]+)\+(0x[0-9a-f]+)\)", report)

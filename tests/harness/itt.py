@@ -163,8 +163,8 @@ def dropped(daemon, name):
 
 
 def script_program():
-    return build("itt_script.c", "-Wl,--export-dynamic-symbol=clock_gettime",
-                 "-Wl,--export-dynamic-symbol=madvise")
+    replaced = ["clock_gettime", "madvise", "socket", "memfd_create"]
+    return build("itt_script.c", *(f"-Wl,--export-dynamic-symbol={name}" for name in replaced))
 
 
 class Script:

@@ -12,6 +12,7 @@ BUILD = Path(os.environ.get("CPUSTALL_BUILD", SOURCE / "build")).resolve()
 DATA = Path(os.environ.get("CPUSTALL_DATA", SOURCE.parent / "shared" / "data"))
 PLUGIN_DIR = BUILD / ".libs"
 CLI = BUILD / "cpustall"
+SYMBOLIZER = BUILD / "cpustall-symbolizer"
 
 
 def recorded(name):

@@ -104,5 +104,6 @@ def background_rates() -> dict[str, float]:
     return frontend_rates(causes, BASE_GHZ) | {
         "branches": 5e8, "branch_misses": 5e6, "cache_references": 2e7, "cache_misses": 2e6,
         "l1d_loads": 1e9, "l1d_misses": 3e7, "frontend_retired": 2e7,
+        "stalls": 8e8, "load_stalls": 5e8,
         "context_switches": 1000, "cpu_migrations": 10, "page_faults": 100,
     }

@@ -19,6 +19,7 @@ GENERIC = {
     "ref_cycles": ("ref-cycles", 0, 9), "l1d_loads": (None, 3, 0), "l1d_misses": (None, 3, 0x10000),
 }
 WHOLE = 2**64 - 1
+FIXED_COUNTERS = WHOLE << 32
 
 
 def fixed(code: int, counter: int, general: int = 0) -> Constraint:
@@ -31,6 +32,18 @@ def events(first: int, last: int, counters: int) -> Constraint:
 
 def umask(code: int, counters: int) -> Constraint:
     return 0xffff, code, code, counters
+
+
+@dataclass(frozen=True)
+class Guest:
+    """What KVM passes on: by default every general counter, and no slots, metrics or PEBS."""
+    counters: int | None = None
+    # With fixed counter 3 but no PERF_METRICS, x86_assign_hw_event points each metric at slots.
+    metrics_echo_slots: bool = False
+    # Basic PEBS, so mem-loads is listed. Its threshold register is still out of reach.
+    pebs: bool = False
+    # The host keeps one counter, so the guest's last one stands still when it uses them all.
+    host_watchdog: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,7 +69,9 @@ class Core:
         topdown += [fixed(0x8000 + (i << 8), 16 + i) for i in range(self.metrics)]
         # Event 0 stands for the fixed counters and metrics; no general counter counts it.
         return [fixed(0xc0, 0, general), fixed(0x100, 0), fixed(0x3c, 1, general), fixed(0x300, 2),
-                *topdown, events(0, 0, 0), *self.constraints]
+                *topdown, events(0, 0, 0),
+                *((mask, first, last, counters & (general | FIXED_COUNTERS))
+                  for mask, first, last, counters in self.constraints)]
 
     def sysfs_events(self) -> dict[str, str]:
         named = {GENERIC[name][0]: code for name, code in self.codes.items()
@@ -85,9 +100,13 @@ class Core:
             formats["any"] = "config:21"
         return formats
 
-    def in_guest(self) -> "Core":
-        """KVM passes on neither PERF_METRICS nor fixed counter 3 nor PEBS."""
-        return replace(self, metrics=0, max_precise=0, has_loads=False, needs_auxiliary=False)
+    def in_guest(self, guest: Guest) -> "Core":
+        core = replace(self, counters=guest.counters or self.counters)
+        if not guest.metrics_echo_slots:
+            core = replace(core, metrics=0)
+        if not guest.pebs:
+            core = replace(core, max_precise=0, has_loads=False, needs_auxiliary=False)
+        return core
 
 
 ARCHITECTURAL: dict[str, Code] = {
@@ -126,7 +145,7 @@ GOLDEN_COVE = Core("sapphire_rapids", 6, 8, WITH_SLOTS | {
     "uop_dropping": 0x10ad, "clears_count": 0x10401ad, "cycles_0_uops": 0x600019c,
     "dsb2mite_penalty_cycles": 0x261, "clear_resteer_cycles": 0x80ad, "baclears": 0x160,
     "unknown_branch_cycles": (0x40ad, 7), "mispredict_slots": 0x8a4, "memory_bound_slots": 0x10a4,
-    "heavy_slots": 0x1c2,
+    "heavy_slots": 0x1c2, "uops_issued": 0x1ae, "stalls": 0x40004a3, "load_stalls": 0x50021a6,
 }, [
     events(0x2e, 0x2e, 0xff), events(0x3c, 0x3c, 0xff), events(0x01, 0x8f, 0xf),
     umask(0x1a3, 0xf), umask(0x2a3, 0xf), umask(0x8a3, 0xf), umask(0x4a4, 1), umask(0x8a4, 1),
@@ -150,6 +169,10 @@ ZEN4 = replace(ZEN3, codes=ZEN3.codes | {
 })
 ZEN5 = replace(ZEN4, width=8, codes=ZEN4.codes | {"cycles_0_uops": 0x1080001a0})
 
+# Six counters, and one for cycles alone.
+NEOVERSE = Core("armv8_pmuv3_0", 8, 6, {"cycles": 0x11, "instructions": 0x8, "branches": 0x21},
+                [fixed(0x11, 0, 0x3f)], intel=False, max_precise=0, has_loads=False)
+
 
 @dataclass(frozen=True)
 class Model:
@@ -167,6 +190,11 @@ def intel(number: int, title: str, *cores: Core, stepping: int = 1) -> Model:
 
 def amd(family: int, number: int, title: str, core: Core) -> Model:
     return Model("AuthenticAMD", family, number, 1, f"Simulated AMD {title}", (core,))
+
+
+def neoverse(part: int, variant: int, revision: int, implementer: int = 0x41) -> Model:
+    """The family is the implementer, and the stepping holds both halves of rXpY."""
+    return Model("ARM", implementer, part, variant << 4 | revision, "Simulated Arm", (NEOVERSE,))
 
 
 MODELS = {

@@ -7,14 +7,14 @@ import subprocess
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any, Callable, Iterable, Mapping, Sequence
 
 import pytest
 
 from harness.paths import SOURCE, sanitizer_runtime
 from harness.pmu_figures import (BASE_GHZ, DEFAULT_TOPDOWN, SOURCES, Load, Row, background_rates,
                                  frontend_rates, topdown_rates)
-from harness.pmu_models import GENERIC, MODELS, SOFTWARE, Code, Core, Model
+from harness.pmu_models import GENERIC, METRICS, MODELS, SOFTWARE, Code, Core, Guest, Model
 from harness.pmu_tree import PMU_TYPES, Tree, cpu_list, lay_out, ranges
 from harness.processes import cgroup_mount
 from harness.programs import compile_program
@@ -24,12 +24,14 @@ Cpus = Iterable[int] | None
 
 # These follow the enumerations in tests/pmu-sim/sim.h.
 RATE, BUSY, SHARE, REFUSAL = range(4)
+(NO_EXTRA_REGISTERS, HOST_WATCHDOG, MEDIATED_GUEST, IDLE_POLLING, LOADS_TAKEN_ALONE,
+ LOCKDOWN) = range(6)
 SAMPLE, LOST, LOST_SAMPLES, THROTTLE = range(4)
 KINDS = ["simulated", "clock-backed", "real"]
 ANY = SOFTWARE_PMU = -1
 
 SPARSE_FILE_SIZE = 256 << 20
-WEIGHT_STRUCT = 1 << 24
+SAMPLE_CGROUP, WEIGHT_STRUCT = 1 << 21, 1 << 24
 ATTR_FLAGS = """disabled inherit pinned exclusive exclude_user exclude_kernel exclude_hv
     exclude_idle mmap comm freq inherit_stat enable_on_exec task watermark - - mmap_data
     sample_id_all exclude_host exclude_guest exclude_callchain_kernel exclude_callchain_user mmap2
@@ -100,25 +102,30 @@ class Machine:
     def __init__(self, directory: Path, model: str | Model = "spr", *, cpus: int = 4,
                  sockets: int = 1, nodes: int | None = None, smt: bool = False,
                  offline: Iterable[int] = (), isolated: Iterable[int] = (),
-                 nohz_full: Iterable[int] = (), guest: bool = False, watchdog: bool = True,
+                 nohz_full: Iterable[int] = (), guest: bool | Guest = False, watchdog: bool = True,
                  weight_struct: bool = True, first_count: int = 0):
         if not can_mount():
             pytest.skip("the simulated PMU needs a mount namespace, and so root")
         self.library = library()
         self.model = MODELS[model] if isinstance(model, str) else model
+        self.guest = guest if isinstance(guest, Guest) else Guest()
         if guest:
-            self.model = replace(self.model, cores=tuple(map(Core.in_guest, self.model.cores)))
+            self.model = replace(self.model, cores=tuple(core.in_guest(self.guest)
+                                                         for core in self.model.cores))
         self.directory, self.smt, self.watchdog = Path(directory), smt, watchdog
         self.cpus = lay_out(cpus, sockets, nodes or sockets, smt, len(self.model.cores) > 1)
         self.real_cpus = sorted(os.sched_getaffinity(0) & set(range(cpus)))
-        self.tree = Tree(self.directory, self.model, self.cpus, smt, guest)
+        self.tree = Tree(self.directory, self.model, self.cpus, smt, bool(guest))
         self.tree.write("cpu/isolated", cpu_list(isolated))
         self.tree.write("cpu/nohz_full", cpu_list(nohz_full) or "(null)")
         self.tree.write("nmi_watchdog", int(watchdog))
+        self.after_hotplug: list[Callable[[], None]] = []
         self._script = map_new_file(self.directory / "script")
         self._journal = map_new_file(self.directory / "journal")
         self._tell([("kernel", first_count, WEIGHT_STRUCT * (2 if weight_struct else 1) - 1,
                      os.getpid()), *self._describe_pmus(),
+                    ("trait", NO_EXTRA_REGISTERS, int(bool(guest))),
+                    ("trait", HOST_WATCHDOG, int(self.guest.host_watchdog)),
                     *(("cpu", cpu.pmu, int(cpu.number in self.real_cpus)) for cpu in self.cpus)])
         self.hold_counters(0)
         self._set_known_rates(lambda core: background_rates(), None, None)
@@ -129,12 +136,13 @@ class Machine:
                 env: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Keyword arguments for Collectd. `wrapper` runs inside the namespace."""
         return {"wrapper": [*self.tree.wrapper(), *wrapper], "preload": [*preload, self.library],
-                "env": {"PMU_SIM": self.directory, **(env or {})}}
+                "env": {"PMU_SIM": self.directory, "PMU_SIM_TEST_PID": os.getpid(), **(env or {})}}
 
     def command(self, command: Sequence[Any], *, sanitized: bool = True) -> list[str]:
         """A command line that runs `command` here; `sanitized` is off for others' programs."""
         libraries = [*(sanitizer_runtime() if sanitized else []), str(self.library)]
         return [*self.tree.wrapper(), "env", f"PMU_SIM={self.directory}",
+                f"PMU_SIM_TEST_PID={os.getpid()}",
                 f"LD_PRELOAD={':'.join(libraries)}", *map(str, command)]
 
     def confine(self, command: Sequence[Any]) -> list[Any]:
@@ -150,16 +158,44 @@ class Machine:
     def set_topdown(self, row: Row, *, ghz: float = BASE_GHZ, ipc: float = 1.5, cpus: Cpus = None,
                     cgroup: str | None = None) -> None:
         """Counts in the ratios of a row of topdown-published.csv, or of a dict with its keys."""
-        self._set_known_rates(lambda core: topdown_rates(row, core, self.smt, ghz, ipc),
-                              cpus, cgroup)
+        def rates_of(core: Core) -> dict[str, float]:
+            rates = topdown_rates(row, core, self.smt, ghz, ipc)
+            if self.guest.metrics_echo_slots:
+                rates |= dict.fromkeys(METRICS, rates["slots"])
+            return rates
+        self._set_known_rates(rates_of, cpus, cgroup)
 
     def set_frontend_causes(self, row: Row, *, ghz: float = BASE_GHZ) -> None:
         """The same for a row of frontend-causes-published.csv."""
         self._set_known_rates(lambda core: frontend_rates(row, ghz), None, None)
 
     def set_busy(self, share: float, *, cpus: Cpus = None, cgroup: str | None = None) -> None:
-        """How much of the time a CPU, or a cgroup on each CPU, is running; at first, all of it."""
+        """How much of the time a CPU, or a cgroup on each CPU, is running; at first, all of it.
+
+        A cgroup's time is part of the CPU's. Without a share of its own, a cgroup or a thread runs
+        whenever the CPU is busy.
+        """
         self._tell(self._rules(BUSY, self._codes(None), share, cpus, cgroup))
+
+    def set_idle_polling(self, polling: bool = True) -> None:
+        """Idle CPUs spin, as with idle=poll: the PMU counts on, and /proc/stat says idle."""
+        self._tell([("trait", IDLE_POLLING, int(polling))])
+
+    def require_exclude_guest(self) -> None:
+        """A guest with a mediated PMU runs here, so events that would count it are refused."""
+        self._tell([("trait", MEDIATED_GUEST, 1)])
+
+    def lack_cgroups_in_samples(self) -> None:
+        """A recent kernel that was built without CONFIG_CGROUP_PERF."""
+        self._tell([("kernel", 0, (2 * WEIGHT_STRUCT - 1) & ~SAMPLE_CGROUP, os.getpid())])
+
+    def lock_down(self) -> None:
+        """Kernel lockdown, which refuses samples that hold the interrupt's registers."""
+        self._tell([("trait", LOCKDOWN, 1)])
+
+    def take_loads_alone(self) -> None:
+        """Intel's TakenAlone, read literally: other general counters stop while loads are taken."""
+        self._tell([("trait", LOADS_TAKEN_ALONE, 1)])
 
     def set_running(self, share: float, event: Event | None = None, *, cpus: Cpus = None,
                     cgroup: str | None = None) -> None:
@@ -173,11 +209,17 @@ class Machine:
                    for cpu in self._numbers(cpus) if self.model.cores)
 
     def share_with(self, events: Sequence[Call]) -> None:
-        """Another program, from a Machine of its own, has these host-wide events open for good."""
-        assert all(event.pid == -1 and not event.cgroup for event in events)
-        self._tell(("rival", event.cpu, int(event.id == event.leader),
+        """Another program, from a Machine of its own, has these events open until stop_sharing.
+
+        Those on threads are all taken to follow one, which spreads its time over the CPUs.
+        """
+        assert not any(event.cgroup for event in events)
+        self._tell(("rival", event.cpu, int(event.pid != -1), int(event.id == event.leader),
                     *memoryview(event.attr).cast("Q"))
                    for event in sorted(events, key=lambda event: (event.leader, event.id)))
+
+    def stop_sharing(self) -> None:
+        self._tell([("no-rivals", 0)])
 
     def lie(self) -> None:
         """A virtual PMU that opens and runs every event, but counts next to nothing."""
@@ -199,6 +241,8 @@ class Machine:
         self._tell(("online", cpu, int(online)) for cpu in cpus)
         for cpu in cpus:
             self.cpus[cpu].online = online
+        for follow in self.after_hotplug:
+            follow()
         self.tree.update()
 
     def play_loads(self, loads: Iterable[Load]) -> None:
@@ -241,6 +285,10 @@ class Machine:
             elif call.call != "mmap" and call.result >= 0:
                 events[call.id] = call
         return list(events.values())
+
+    def tell(self, commands: Iterable[tuple[Any, ...]]) -> None:
+        """For the parts of a machine that are in other modules."""
+        self._tell(commands)
 
     def _describe_pmus(self) -> Iterable[tuple[Any, ...]]:
         for core, kind in zip(self.model.cores, PMU_TYPES):

@@ -52,11 +52,14 @@ class Tree:
         self.directory, self.model, self.cpus = directory, model, cpus
         self.smt, self.guest = smt, guest
         self.pmu_names = ["cpu_core", "cpu_atom"] if len(model.cores) > 1 else ["cpu"]
+        if model.vendor == "ARM":
+            self.pmu_names = [model.cores[0].name]
         self._written: dict[str, str] = {}
         self.write("pmus/software/type", 1)
         for name, core, kind in zip(self.pmu_names, model.cores, PMU_TYPES):
             self.write(f"pmus/{name}/type", kind)
             self.write(f"pmus/{name}/caps/max_precise", core.max_precise)
+            self.write(f"pmus/{name}/perf_event_mux_interval_ms", 4)
             if core.intel:
                 self.write(f"pmus/{name}/caps/pmu_name", core.name)
             folders = {"events": core.sysfs_events(), "format": core.sysfs_formats()}
@@ -99,7 +102,7 @@ class Tree:
         for node in {cpu.node for cpu in self.cpus}:
             self.write(f"node/node{node}/cpulist",
                        cpu_list(cpu.number for cpu in online if cpu.node == node))
-        if len(self.pmu_names) > 1:
+        if self.pmu_names != ["cpu"]:
             for index, name in enumerate(self.pmu_names):
                 self.write(f"pmus/{name}/cpus",
                            cpu_list(cpu.number for cpu in online if cpu.pmu == index))
@@ -119,7 +122,17 @@ class Tree:
                    cpu_list(other.number for other in online if other.core == cpu.core))
         (self.directory / folder / f"node{cpu.node}").mkdir(exist_ok=True)
 
+    def _describe_arm(self, cpu: Cpu) -> str:
+        """As arch/arm64/kernel/cpuinfo.c."""
+        model = self.model
+        return (f"processor\t: {cpu.number}\nBogoMIPS\t: 2000.00\nFeatures\t: fp asimd\n"
+                f"CPU implementer\t: {model.family:#04x}\nCPU architecture: 8\n"
+                f"CPU variant\t: {model.stepping >> 4:#x}\nCPU part\t: {model.number:#05x}\n"
+                f"CPU revision\t: {model.stepping & 15}\n")
+
     def _describe(self, cpu: Cpu) -> str:
+        if self.model.vendor == "ARM":
+            return self._describe_arm(cpu)
         package = [other for other in self.cpus if other.socket == cpu.socket]
         flags = ["fpu", "tsc", "clflush", "ht", "rdtscp", "constant_tsc", "nonstop_tsc"]
         flags += ["hypervisor"] * self.guest + ["hybrid_cpu"] * (len(self.pmu_names) > 1)

@@ -55,12 +55,29 @@ def cpu_seconds(pid):
     return time.clock_gettime(process_cpu_clock)
 
 
+def thread_cpu_seconds(pid, name):
+    [thread] = [task for task in Path(f"/proc/{pid}/task").iterdir()
+                if (task / "comm").read_text() == f"{name}\n"]
+    return int((thread / "schedstat").read_text().split()[0]) / 1e9
+
+
+def children(pid):
+    """Those that have not ended, whichever thread started them."""
+    found = subprocess.run(["pgrep", "-P", str(pid), "-r", "R,S,D,T"], capture_output=True)
+    return [int(child) for child in found.stdout.split()]
+
+
 def cgroup_mount():
     for line in Path("/proc/self/mounts").read_text().splitlines():
         _, where, kind = line.split()[:3]
         if kind == "cgroup2" and os.access(where, os.W_OK):
             return Path(where)
     pytest.skip("needs a writable cgroup v2 hierarchy")
+
+
+def require_bpf():
+    if os.geteuid() != 0 or not Path("/proc/sys/kernel/unprivileged_bpf_disabled").exists():
+        pytest.skip("needs root, and a kernel with BPF")
 
 
 class Cgroup:

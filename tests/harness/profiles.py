@@ -46,8 +46,9 @@ def parse_folded(text):
 
 
 def read_stacks(path, *options):
+    """As they were sampled, whichever debug files this machine has."""
     return parse_folded(subprocess.check_output([CLI, "report", path, "--format", "folded",
-                                                 *options], text=True))
+                                                 "--no-inline", *options], text=True))
 
 
 def samples_so_far(daemon, instance="cpu-all"):

@@ -1,4 +1,5 @@
-"""The files of conf/, with only their addresses, paths and time scales changed."""
+"""The files of conf/, with only their addresses, paths and time scales changed, and the commands
+of the manual."""
 import re
 
 from harness.paths import SOURCE
@@ -22,3 +23,10 @@ def writer(name: str, port: int) -> str:
                           shipped(f"collectd/{name}.conf"))
     assert count == 1
     return text.replace("FlushInterval 1", "FlushInterval 0.1")
+
+
+def commands_in(page: str, heading: str | None = None) -> list[str]:
+    """The commands under a heading of the manual, or before its first, without their comments."""
+    text = (SOURCE / page).read_text()
+    section = (text.split(f"\n## {heading}\n")[1] if heading else text).split("\n## ")[0]
+    return re.findall(r"^    (\S.*?)(?: +#.*)?$", re.sub(r"\\\n +", "", section), re.M)

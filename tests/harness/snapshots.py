@@ -1,5 +1,7 @@
 """Snapshots made and read as docs/formats.md describes them, with no code of the product."""
+import io
 import json
+import re
 import subprocess
 from collections import Counter
 from functools import cache
@@ -9,7 +11,9 @@ from urllib.parse import quote, unquote_to_bytes
 from harness.paths import CLI
 
 EPOCH = 1_800_000_000
-UNITS = {"cpu": "nanoseconds", "memloads": "cycles"}
+STACKS_MAGIC = bytes.fromhex("5c2a4d18")
+FRAME_KINDS = ["user", "kernel", "jit"]
+UNITS = {"cpu": "nanoseconds", "wait": "nanoseconds", "memloads": "cycles"}
 
 
 @cache
@@ -22,7 +26,10 @@ def index_in(rows, row):
 
 
 class Snapshot:
-    """Names may be str or bytes. A frame is a name or (name, file, build-id, kind, address)."""
+    """One of version 1.
+
+    Names may be str or bytes. A frame is a name or (name, file, build-id, kind, address).
+    """
 
     def __init__(self, start=EPOCH, seconds=60, host="test", **members):
         self.head = {"format": "cpustall-snapshot", "version": 1, "host": escape(host),
@@ -40,7 +47,7 @@ class Snapshot:
         return index_in(self.frames, (*map(self._text, (name, file, build_id)), kind, address))
 
     def stack(self, frames, samples, *, period=10**6, event="cpu", process="app", task="",
-              cgroup="", cut=False):
+              cgroup="", cut=False, thread=""):
         """`frames` go from the outermost; with none, the samples are in the totals alone."""
         frames = frames.split(";") if frames and isinstance(frames, str) else frames
         totals = self.events.setdefault(event, [escape(event), UNITS.get(event, "events"),
@@ -49,7 +56,7 @@ class Snapshot:
         self.head["samples"] += samples
         if frames:
             labels = (list(self.events).index(event), *map(self._text, (process, cgroup, task)),
-                      int(cut))
+                      int(cut), self._text(thread))
             self.stacks.append([index_in(self.labels, labels), samples, samples * period, 0,
                                 *map(self._frame, frames)])
         return self
@@ -75,8 +82,58 @@ class Snapshot:
         return path
 
 
+def split(path):
+    """The zstd frames of a file that hold its JSON, and its packed stacks, uncompressed."""
+    contents = Path(path).read_bytes()
+    for found in re.finditer(re.escape(STACKS_MAGIC), contents):
+        stacks = contents[found.end() + 4:]
+        if contents[found.end():found.end() + 4] == len(stacks).to_bytes(4, "little"):
+            return contents[:found.start()], subprocess.check_output(["zstd", "-dc"], input=stacks)
+    return contents, None
+
+
+def unpack(packed):
+    """The `texts`, `frames`, `labels` and `stacks` of version 1."""
+    source = io.BytesIO(packed)
+    frames, labels, stacks, by_function, paths = [], [], [], {}, {}
+
+    def number():
+        byte, = source.read(1)
+        return byte if byte < 128 else byte - 128 + (number() << 7)
+
+    def new_frame():
+        function, kind = number(), number()
+        if kind:
+            frame = [function, number(), number(), FRAME_KINDS[kind - 1], number()]
+        else:
+            *same, address = by_function[function]
+            step = number()
+            frame = [*same, (address + (step >> 1 ^ -(step & 1))) % 2**64]
+        by_function[function] = frame
+        frames.append(frame)
+        return len(frames)
+
+    def new_labels():
+        labels.append([number() for _ in range(6)])
+        return len(labels)
+
+    texts = [escape(b"".join(iter(lambda: source.read(1), b"\0"))) for _ in range(number())]
+    while source.tell() < len(packed):
+        head = [(number() or new_labels()) - 1, number(), number(), 0]
+        joint = number()
+        path = paths[joint - 1] if joint else ()
+        for _ in range(number()):
+            path += ((number() or new_frame()) - 1,)
+            paths[path[-1]] = path
+        stacks.append([*head, *path])
+    return {"texts": texts, "frames": frames, "labels": labels, "stacks": stacks}
+
+
 def load(path):
-    return json.loads(subprocess.check_output(["zstd", "-dc", path]))
+    """A snapshot of either version, with the members that version 1 has."""
+    _, packed = split(path)
+    members = json.loads(subprocess.check_output(["zstd", "-dc", path]))
+    return {**members, **unpack(packed)} if packed else members
 
 
 def named_stacks(snapshot, event="cpu"):
@@ -97,13 +154,21 @@ def report(path, output_format, *options):
     return {"json": json.loads, "pprof": bytes}.get(output_format, bytes.decode)(output)
 
 
+def section(text, title):
+    """The rows below the first line that holds `title`, up to an empty one, as words."""
+    below = text[text.index(title):].split("\n\n")[0].splitlines()[1:]
+    return [[word for word in line.split() if not re.fullmatch("[#▏▎▍▌▋▊▉█]+", word)]
+            for line in below if not re.search("share .* samples$| peak$", line)]
+
+
 def kernel(name):
     return (name, "[kernel]", "", "kernel", 0)
 
 
 def service(parsing=60, searching=30):
     """Something of everything that a report can show."""
-    made = Snapshot(lost=3, memload_threshold_cycles=30, memload_period=10007)
+    made = Snapshot(lost=3, memload_threshold_cycles=30, memload_period=10007,
+                    end_ns=EPOCH * 10**9 + 10**8)
     made.stack("main;serve;parse", parsing, task="web.request")
     made.stack("main;serve;search;search;search", searching, task="web.query")
     made.stack(["main", "reply", "write", kernel("sys_write")], 5)
@@ -127,6 +192,25 @@ def service(parsing=60, searching=30):
     made.latency("task", "web.query", [40_000] * 50)
     made.latency("task_memload", "web.query", far).latency("task_memload", "web.request", near)
     return made
+
+
+def deploy(directory):
+    """Six minutes of a host. In the last two, web has a new hot function and db waits more."""
+    for minute in range(6):
+        made, second = Snapshot(EPOCH + 60 * minute), {"period": 10**9}
+        web = {"process": "web", "cgroup": "system.slice/web.service", "thread": "worker", **second}
+        db = {"process": "db", "cgroup": "system.slice/db.service", "thread": "worker", **second}
+        made.stack("main;parse", 60, **web).stack("main;query", 30, **db)
+        made.stack("collect", 6, **{**web, "cgroup": f"{web['cgroup']}/helpers", "thread": "gc"})
+        made.stack([kernel("kthread")], 6, process="kworker", thread="kworker", cgroup="/",
+                   **second)
+        made.stack("", 3, **second)
+        if minute >= 4:
+            made.stack("main;render", 120, **web)
+        made.stack(["main", "commit", kernel("fsync")], 240 if minute >= 4 else 60, event="wait",
+                   **db)
+        made.save(directory / f"{minute}.json.zst")
+    return directory
 
 
 # Each with what a report shows for it.

@@ -84,7 +84,9 @@ class Prometheus(Server):
 
     def start(self) -> None:
         self._write("cpustall-rules.yml", shipped("prometheus/cpustall-rules.yml", {
-            "[5m]": "[5s]", "[2m]": "[3s]", "for: 5m": "for: 3s"}))
+            "[5m]": "[5s]", "[2m]": "[3s]", "for: 5m": "for: 3s",
+            "interval: 10s": f"interval: {self.scrape_seconds}s",
+            "offset 10m": "offset 8s", "offset 30m": "offset 8s"}))
         config = self._write("prometheus.yml", shipped("prometheus/prometheus.yml", {
             "['127.0.0.1:9103']": [f"127.0.0.1:{port}" for port in self.targets],
             "scrape_interval: 10s": f"scrape_interval: {self.scrape_seconds}s",

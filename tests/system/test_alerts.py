@@ -4,6 +4,7 @@ import re
 import socket
 import subprocess
 import time
+import urllib.parse
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,7 @@ import yaml
 
 from harness import itt
 from harness.collectd import Collectd
+from harness.grafana import PrometheusDashboard
 from harness.paths import SOURCE
 from harness.pmu_figures import Load
 from harness.pmu_sim import Machine
@@ -19,8 +21,11 @@ from harness.shipped import CONF, shipped, writer
 from harness.stores import Prometheus, serving
 
 THRESHOLDS = shipped("collectd/thresholds.conf")
+ALERTS = [rule for group in yaml.safe_load(shipped("prometheus/cpustall-rules.yml"))["groups"]
+          for rule in group["rules"] if "alert" in rule]
 FAST_LOADS, SLOW_LOADS = [Load(200, "dram")], [Load(3000, "dram")]
 FRONTEND_BOUND = {"retiring": 10, "bad_spec": 10, "fe_bound": 70, "be_bound": 10}
+NEED_HISTORY = {"lock-waits", "disk-waits"}
 # Scrapes get one second here, which an overloaded test machine can miss.
 FROM_A_BUSY_MACHINE = "CpustallSilent"
 
@@ -45,10 +50,32 @@ def test_every_alert_links_to_a_runbook_that_leads_to_a_report():
     sections = re.split(r"^### ", (SOURCE / "docs/alerts.md").read_text(), flags=re.M)[1:]
     runbooks = {text.splitlines()[0].lower().replace(" ", "-") for text in sections
                 if re.search("cpustall report .*--since", text)}
-    group, = yaml.safe_load(shipped("prometheus/cpustall-rules.yml"))["groups"]
-    assert {rule["annotations"]["runbook_url"].split("alerts.md#")[1]
-            for rule in group["rules"]} == runbooks
-    assert set(re.findall(r"alerts\.md#(\S+)", THRESHOLDS)) == runbooks
+    assert {alert["annotations"]["runbook_url"].split("#")[1] for alert in ALERTS} == runbooks
+    assert set(re.findall(r"alerts\.md#(\S+)", THRESHOLDS)) == runbooks - NEED_HISTORY
+
+
+def test_every_alert_links_to_the_addresses_that_the_operator_sets(tmp_path):
+    addresses = {"http://localhost:3000": "https://example.net/grafana",
+                 "file:///usr/share/doc/cpustall/alerts.md": "https://example.net/wiki/cpustall"}
+    host = {'instance="bad"': 'instance="b&d"', "instance: bad": "instance: b&d",
+            " bad ": " b&d ", "var-host=bad": "var-host=b%26d"}
+    (tmp_path / "cpustall-rules.yml").write_text(
+        shipped("prometheus/cpustall-rules.yml", addresses))
+    cases = yaml.safe_load(shipped("prometheus/cpustall-rules-test.yml", addresses | host))
+    cases["tests"], = ([case] for case in cases["tests"] if "throttled service" in case["name"])
+    (tmp_path / "cases.yml").write_text(yaml.safe_dump(cases))
+    subprocess.run(["promtool", "test", "rules", "cases.yml"], cwd=tmp_path, check=True)
+    links = {(notes["dashboard_url"], notes["runbook_url"].split("#")[0])
+             for notes in (alert["annotations"] for alert in ALERTS)}
+    assert len(links) == 1, "the other alerts make their links in the same way"
+
+
+def test_every_signal_is_watched():
+    row = re.search(r"^\| (.*) \| The signals \|$", (SOURCE / "docs/values.md").read_text(), re.M)
+    signals = set(re.findall(r"\w+", row[1]))
+    rule, = (alert for alert in ALERTS if alert["alert"] == "CpustallSignalStopped")
+    assert set(re.search('type=~"(.*)"', rule["expr"])[1].split("|")) == signals
+    assert set(re.findall(r'Instance "(\w+)"\s+FailureMin 1', THRESHOLDS)) == signals
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +112,11 @@ def judge(tmp_path_factory):
     ("cpustall_probe-local-node-1/latency-p90_ns", 250, 700, 900, "WARNING"),
     ("cpustall_task-db_get-cgroup-db/count-slow_samples", 0, 1, 6, "WARNING"),
     ("cpustall_metric-all/gauge-frontend_stalled_cpus", 0.5, 30, 40, "WARNING"),
+    ("cpustall_pressure-cgroup-db/percent-throttled", 0, 15, 100, "WARNING"),
+    ("cpustall_pressure-all/percent-cpu_some", 5, 30, 60, "WARNING"),
+    ("cpustall_pressure-cgroup-db/percent-io_full", 5, 20, 60, "WARNING"),
+    ("cpustall_pressure-cgroup-db/percent-memory_full", 0, 8, 20, "WARNING"),
+    ("cpustall_health-all/gauge-waits", 1, 0, 0, "FAILURE"),
     ("cpustall_drops-all/derive-lost_samples", 0, 50, 200, "WARNING"),
     ("cpustall_health-all/gauge-memloads", 1, 0, 0, "FAILURE"),
 ])
@@ -121,9 +153,9 @@ def site(tmp_path_factory):
         path = stack.enter_context(itt.socket_path())
         prometheus, = stack.enter_context(
             serving(Prometheus(directory / "prometheus", list(ports.values()))))
-        # The real probe would report on this machine's neighbours.
+        # The real probe and the real pressure would report on this machine's neighbours.
         common = ('ProfileDir ""\nMaxCpuPercent 50\n<MemLoads>\nPeriod 1009\n</MemLoads>\n'
-                  "<Probe>\nEnable false\n</Probe>\n")
+                  "<Probe>\nEnable false\n</Probe>\n<Waits>\nEnable false\n</Waits>\n")
         tasks = {"server": f'<Tasks>\nSocket "{path}"\nSlowMs 10\n</Tasks>'}
         daemons = {host: stack.enter_context(Collectd(
             directory / f"{host}-collectd", common + tasks.get(host, ""), hostname=host,
@@ -134,6 +166,16 @@ def site(tmp_path_factory):
         wait_for(lambda: prometheus.value("count(cpustall_health{type='series'})") == 3, "scrapes")
         yield SimpleNamespace(prometheus=prometheus, daemons=daemons, machine=machines["server"],
                               socket=path)
+
+
+def follow(site, alert):
+    """The link must name the host view, and choose only what its menus offer."""
+    url = urllib.parse.urlsplit(alert["annotations"]["dashboard_url"])
+    chosen = {name.removeprefix("var-"): value for name, value in urllib.parse.parse_qsl(url.query)}
+    now = int(time.time()) + 1
+    page = PrometheusDashboard(site.prometheus, "host", now - 60, now, **chosen)
+    assert url.path == f"/d/{page.uid}"
+    assert page.values["host"] == alert["labels"]["instance"]
 
 
 def test_trouble_raises_each_alert_once_and_its_end_clears_it(site):
@@ -156,6 +198,8 @@ def test_trouble_raises_each_alert_once_and_its_end_clears_it(site):
     site.machine.set_topdown(FRONTEND_BOUND)
     with running(itt.emitter(site.socket, 15)):
         expect(["WARNING"], {"CpustallDramLatency", "CpustallTaskLatency", "CpustallFrontendBound"})
+        for alert in site.prometheus.firing():
+            follow(site, alert)
     # The hardest way to recover: the loads and tasks do not get faster, they cease.
     site.machine.stream_loads(FAST_LOADS, per_second=0)
     site.machine.set_busy(0.01)

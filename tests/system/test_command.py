@@ -18,7 +18,7 @@ from harness.paths import BUILD, CLI, SOURCE
 from harness.processes import running, wait_for
 from harness.programs import sample_workload
 
-COMMANDS = ["doctor", "check", "report", "stack", "run"]
+COMMANDS = ["doctor", "check", "report", "stack", "run", "push"]
 CLOCK, FAULTS = c.Event(), c.Event("page-faults", config=2, id=2)
 
 
@@ -55,7 +55,7 @@ def test_version():
     ("", "Usage: cpustall COMMAND"), ("repot", "'repot' is none of"),
     ("report", "one PATH"), ("report a b", "one PATH"), ("report a --colour", "no option --colour"),
     ("report a -x", "no option -x"), ("report a --format", "--format needs a value"),
-    ("report a --format svg", "text, json, folded, pprof or html, not 'svg'"),
+    ("report a --format svg", "text, json, folded, pprof, html or bolt, not 'svg'"),
     ("report a --since 15", "--since takes a time such as 15m"),
     ("report a --since 1m --until 2m", "ends before it begins"),
     ("report a --top -1", "--top takes a whole number"),
@@ -88,10 +88,19 @@ def test_diff_takes_a_baseline(capture, tmp_path):
 
 
 @pytest.mark.parametrize("name, start", [("r.json", b"{"), ("r.html", b"<!"), ("r.folded", b"a;"),
-                                         ("r.pb.gz", b"\x1f\x8b"), ("r.pprof", b"\x1f\x8b")])
+                                         ("r.pb.gz", b"\x1f\x8b"), ("r.pprof", b"\x1f\x8b"),
+                                         ("R.HTML", b"<!"), ("r.htm", b"<!"),
+                                         ("r.pb.gz.pb.gz", b"\x1f\x8b")])
 def test_the_ending_of_the_output_chooses_the_format(capture, tmp_path, name, start):
     assert cpustall("report", capture, "-o", tmp_path / name).stdout == ""
     assert (tmp_path / name).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize("name", ["r.svg", "r.PNG", "r.json.gz"])
+def test_an_ending_of_another_kind_of_file_is_refused(capture, tmp_path, name):
+    assert ".html" in cpustall("report", capture, "-o", tmp_path / name, status=2).stderr
+    assert not (tmp_path / name).exists()
+    cpustall("report", capture, "-o", tmp_path / name, "--format", "text")
 
 
 def limit_file_size():
@@ -157,6 +166,9 @@ def test_pprof_is_not_sent_to_a_terminal(capture, terminal):
     assert result.returncode == 2 and "-o" in result.stderr
 
 
+FINISHED_ROUND = 68  # A record that is known, and so brings no warning.
+
+
 def test_a_long_read_shows_progress_on_a_terminal(terminal, spawn):
     screen, shown = terminal
     process = spawn([CLI, "report", "-"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
@@ -164,7 +176,7 @@ def test_a_long_read_shows_progress_on_a_terminal(terminal, spawn):
     process.stdin.write(c.pipe_form([CLOCK], []))
 
     def feed():
-        process.stdin.write(c.record(200, bytes(32760)) * 32)
+        process.stdin.write(c.record(FINISHED_ROUND, bytes(32760)) * 32)
         return re.search(rb"read \d+ MiB", shown())
     wait_for(feed, "progress")
     process.stdin.close()
@@ -216,8 +228,8 @@ def test_stack_finds_what_is_behind_a_series(profiled):
     assert "  main\n  accept_client\n  parse_request\n" in text
     assert cpustall("stack", f"cpustall_stack-cpu-all/percent-{stack}", directory).stdout == text
     function = next(name for name in values.family("function_total", "cpu-all")
-                    if "-accept_client-" in name)
-    assert re.match(r"function in sample_workload\n  accept_client\nself: .*\ntotal: [1-9]",
+                    if "-main-" in name)
+    assert re.match(r"function in sample_workload\n  main\nself: .*\ntotal: [1-9]",
                     cpustall("stack", function[-8:].upper(), directory).stdout)
     assert "00000000" in cpustall("stack", "00000000", directory, status=1).stderr
 

@@ -9,8 +9,8 @@ from collections import Counter
 
 import pytest
 
-from harness.counting import (DEFAULT_LEVEL_1, INTERVAL, SOFTWARE_EVENTS, assert_no_spike, count,
-                              counted, fresh, history, near, wait_metrics)
+from harness.counting import (DEFAULT_LEVEL_1, DEFAULT_LEVEL_2, INTERVAL, SOFTWARE_EVENTS,
+                              assert_no_spike, count, counted, fresh, history, near, wait_metrics)
 from harness.paths import SOURCE
 from harness.pmu_figures import DEFAULT_TOPDOWN
 from harness.pmu_sim import Machine
@@ -187,9 +187,18 @@ def test_a_count_that_jumps_is_withheld(collectd, tmp_path):
     assert_no_spike(daemon, "unhalted_cycles", 4 * CYCLES_PER_SECOND)
 
 
+def test_one_interval_of_false_metrics_does_not_cost_real_hardware_its_level_2(collectd, tmp_path):
+    machine = Machine(tmp_path, "spr")
+    daemon = count(collectd, machine)
+    counted(daemon)
+    machine.jump("retiring", 10**11)
+    daemon.wait_until(lambda: daemon.messages("do not add up"), "the withheld interval")
+    assert fresh(daemon).family("topdown_l2") == near(DEFAULT_LEVEL_2)
+
+
 @pytest.mark.parametrize("rates, reason", [
     ({"retired_slots": 1.5e10}, "do not add up"),
-    ({"retired_slots": 0, "uops_issued": 0, "uops_undelivered": 0}, "no slots were retiring")],
+    ({"retired_slots": 0, "uops_issued": 0, "uops_undelivered": 0}, "stands still")],
     ids=["retiring 150%", "all backend bound"])
 def test_an_impossible_breakdown_is_withheld(collectd, tmp_path, rates, reason):
     machine = Machine(tmp_path, "clx")
@@ -205,7 +214,7 @@ def test_offline_and_isolated_cpus_are_left_alone(collectd, tmp_path, setting, c
     machine = Machine(tmp_path, "spr", cpus=8, offline=[2], isolated=[4], nohz_full=[5])
     values = counted(count(collectd, machine, f"ReportByCpu true\n{setting}"))
     assert values.instances("topdown") == {"all", "socket-0", *(f"cpu-{cpu}" for cpu in cpus)}
-    assert {call.cpu for call in machine.calls("open")} == set(cpus)
+    assert {call.cpu for call in machine.calls("open") if call.pid == -1} == set(cpus)
 
 
 @pytest.mark.sanitized

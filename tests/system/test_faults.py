@@ -17,6 +17,7 @@ from harness.faults import Faults, describe, leaks, reported, stop_and_time
 from harness.paths import CLI
 from harness.pmu_figures import DEFAULT_TOPDOWN, Load
 from harness.pmu_sim import Machine
+from harness.pmu_uncore import Controllers
 from harness.processes import cpu_seconds, wait_for
 from harness.programs import compile_program, reuse_pid, sample_workload
 from harness.scenes import library, move_symbols_out, scenes_program
@@ -30,7 +31,7 @@ TRUE_TOPDOWN = {"frontend_bound": DEFAULT_TOPDOWN["fe_bound"],
                 "backend_bound": DEFAULT_TOPDOWN["be_bound"],
                 "bad_speculation": DEFAULT_TOPDOWN["bad_spec"],
                 "retiring": DEFAULT_TOPDOWN["retiring"]}
-SIGNALS = ["counters", "topdown", "memloads", "probe", "stacks", "tasks"]
+SIGNALS = ["counters", "topdown", "memloads", "probe", "stacks", "symbolizer", "tasks", "waits"]
 
 
 def loaded_machine(directory):
@@ -118,6 +119,7 @@ def everything_on(target, cgroup, socket):
 @pytest.mark.parametrize("kind", ["cgroup", "pid", "host"])
 def test_each_call_may_fail(tmp_path, faults_by_path, cgroup, spawn, cleanup, kind):
     machine = loaded_machine(tmp_path / "machine")
+    Controllers(machine, "spr", 2).set_rates(1e6, 1e6)
     program = Path(shutil.copy(compile_program("metronome.c"), tmp_path))
     move_symbols_out(program).chmod(0o600)  # so that its user has to be confirmed
     workload = spawn(cgroup.wrap(machine.confine([program])))
@@ -171,7 +173,7 @@ def faults_by_path(tmp_path_factory):
 @pytest.mark.sanitized
 @pytest.mark.threads
 @pytest.mark.parametrize("threads, count",
-                         [("cpustall-files", 1), ("cpustall-disk", 1), ("cpustall-*", 2)])
+                         [("cpustall-files", 1), ("cpustall-disk", 1), ("cpustall-[fd]*", 2)])
 def test_a_thread_stuck_in_a_file_holds_up_nothing_else(tmp_path, cgroup, spawn, threads, count):
     machine, faults = loaded_machine(tmp_path / "machine"), Faults(tmp_path)
     faults.hang(threads)

@@ -121,8 +121,21 @@ def test_the_fleet_p99_is_that_of_all_loads(fleet):
              lambda: f"a p99 near {p99(loads)}, not {fleet.prometheus.value(merged)}", 10)
 
 
+def scraped(fleet, expression, family, name):
+    """A subquery's values by (host, time), each of which must be one that its host sent."""
+    found = {}
+    for series in fleet.prometheus.api("query", {"query": expression, "time": fleet.end})["result"]:
+        host = int(series["metric"]["instance"].removeprefix("host"))
+        sent = [pytest.approx(values.family(family, "cpu-all").get(name, 0))
+                for values in fleet.hosts[host].daemon.rounds()]
+        for when, value in series["values"]:
+            assert float(value) in sent, (host, name)
+            found[host, when] = float(value)
+    return found
+
+
 def test_a_function_adds_up_under_one_name(fleet):
-    shares = 'cpustall_function_self_percent{function="parse_request"}'
+    shares = 'cpustall_function_self_percent{event="cpu", function="parse_request"}'
     span = f"[{fleet.end - fleet.start}s:1s]"
     (labels, seconds), = fleet.prometheus.query(
         f"sum by (process, function, hash) (sum_over_time(({shares} / 100 "
@@ -133,11 +146,15 @@ def test_a_function_adds_up_under_one_name(fleet):
                 * values.family("stack", "cpu-all").get("weight", 0)
                 for values in host.daemon.rounds()) for host in fleet.hosts]
     assert all(sent) and sum(sent) == pytest.approx(0.6 * fleet.cpu_seconds, rel=0.2)
-    # Each host works for an interval or two, which a scrape may miss or read twice.
-    assert seconds == pytest.approx(sum(sent), rel=0.5)
+    # A scrape may miss an interval or read it twice, so the query is held to those that it read.
+    read_shares = scraped(fleet, f"{shares}{span}", "function_self", name)
+    read_weights = scraped(fleet, f'cpustall_stack_weight{{event="cpu"}}{span}', "stack", "weight")
+    assert len({host for host, _ in read_shares}) >= len(HOSTS) / 2
+    assert seconds == pytest.approx(sum(share / 100 * read_weights.get(step, 0)
+                                        for step, share in read_shares.items()))
 
     page = PrometheusDashboard(fleet.prometheus, "fleet", fleet.start, fleet.end)
-    rows = page.show("Functions by their own share: $event")
+    rows = page.show("Functions by their own share of $event samples")
     share, = (values[0] for name, values in rows.items() if "parse_request" in name)
     assert share == pytest.approx(60, abs=8)
 

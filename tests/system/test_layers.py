@@ -4,8 +4,9 @@ import re
 from harness.paths import SOURCE
 
 # A folder may include itself and those on later lines.
-LAYERS = ["plugin cli", "perfdata", "monitor", "output", "config", "counters stacks tasks",
-          "latency", "samples", "kernel", "base"]
+LAYERS = ["plugin cli", "perfdata push", "monitor", "output", "recording", "bandwidth", "config",
+          "counters stacks tasks waits", "dso", "runtimes symbolizer", "unwind",
+          "latency profile", "samples", "kernel", "base"]
 DEPTH = {folder: depth for depth, line in enumerate(LAYERS) for folder in line.split()}
 
 

@@ -2,14 +2,16 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness.paths import SOURCE
-from harness.shipped import CONF
+from harness.shipped import CONF, commands_in
 
 VERSION = re.search(r"AC_INIT\(\[cpustall\], \[(.*?)\]", (SOURCE / "configure.ac").read_text())[1]
 SPEC = SOURCE / "packaging/rpm/cpustall.spec"
+BUILD_INPUTS = {"source", "models", "topdown-tree.json", "Makefile.inc"}
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +29,8 @@ def packages(tmp_path_factory):
 
 def test_the_package_has_every_part(packages):
     root = packages / "cpustall"
-    for path in ["usr/lib/collectd/cpustall.so", "usr/bin/cpustall",
+    for path in ["usr/lib/collectd/cpustall.so", "usr/bin/cpustall", "usr/bin/cpustall-setup",
+                 "usr/libexec/cpustall/cpustall-symbolizer", "usr/lib/tmpfiles.d/cpustall.conf",
                  "usr/share/man/man1/cpustall.1.gz", "usr/share/man/man5/collectd-cpustall.5.gz",
                  "usr/share/doc/cpustall/alerts.md"]:
         assert (root / path).is_file(), path
@@ -35,8 +38,50 @@ def test_the_package_has_every_part(packages):
     assert {"LimitNOFILE", "LimitMEMLOCK"} <= set(re.findall(r"^(\w+)=", drop_in, re.M))
     for file in CONF.rglob("*"):
         name = file.relative_to(CONF)
-        if file.is_file() and not {"source", "models", "Makefile.inc"} & set(name.parts):
+        if file.is_file() and not BUILD_INPUTS & set(name.parts):
             assert (root / "usr/share/cpustall" / name).read_bytes() == file.read_bytes()
+
+
+def test_the_push_service_ships_turned_off(packages):
+    root = packages / "cpustall"
+    assert (root / "lib/systemd/system/cpustall-push.service").is_file()
+    assert "u cpustall-push " in (root / "usr/lib/sysusers.d/cpustall.conf").read_text()
+    scripts = "".join(path.read_text() for path in (root / "DEBIAN").glob("p*"))
+    # debhelper enables a unit again only where it was installed before, and left enabled.
+    assert "debian-installed 'cpustall-push.service'" in scripts
+    assert set(re.findall(r"deb-systemd-invoke (\S+) '?cpustall-push", scripts)) == {
+        "try-restart", "stop"}
+    assert "%{_unitdir}/cpustall-push.service" in SPEC.read_text().split("%files")[1]
+    assert not re.search(r"%systemd_post|systemctl (enable|preset|start)", SPEC.read_text())
+
+
+def test_the_rpm_lists_every_program_and_library_of_the_debian_packages(packages):
+    listed = subprocess.check_output(
+        ["rpmspec", "--parse", "-D", "_libdir /usr/lib", "-D", "_libexecdir /usr/libexec", SPEC],
+        text=True).split("%files", 1)[1].split()
+    for name in "cpustall", "cpustall-itt":
+        for folder in "bin", "lib/collectd", "lib/cpustall", "libexec":
+            for file in filter(Path.is_file, (packages / name / "usr" / folder).rglob("*")):
+                path = "/" / file.relative_to(packages / name)
+                assert str(path) in listed or str(path.parent) in listed, path
+
+
+def test_both_packages_ask_for_every_library_that_configure_does():
+    modules = re.findall(r"^NEED_MODULE\(.*\[(\S+)\], \[(\S+)\]\)$",
+                         (SOURCE / "configure.ac").read_text(), re.M)
+    assert len(modules) > 5
+    for debian, rpm in modules:
+        assert debian in (SOURCE / "packaging/packages.txt").read_text().split()
+        assert f" {debian},\n" in (SOURCE / "packaging/debian/control").read_text()
+        assert f"BuildRequires:  {rpm}\n" in SPEC.read_text()
+
+
+def test_apt_accepts_the_readmes_line(packages, tmp_path):
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build/deb").symlink_to(packages)
+    line, = (line for line in commands_in("README.md") if "apt install" in line)
+    assert line in commands_in("docs/install.md", "Debian 12")
+    subprocess.run(line.removeprefix("sudo ") + " --simulate", shell=True, cwd=tmp_path, check=True)
 
 
 def test_removal_takes_the_snippet_out_of_collectds_sight(packages):

@@ -21,12 +21,15 @@ from harness.pmu_figures import SOURCES, lulesh_loads, read_rows
 from harness.pmu_sim import Machine
 from harness.processes import running, wait_for
 from harness.programs import compile_program
+from harness.snapshots import load
 
 SAMPLES = {
     "skx-pebs-weight-struct": 14, "snb-callchains": 1768, "rpl-hybrid": 7, "hsw-lost-samples": 191,
     "pipe-throttled": 228, "pipe-6.12-attr136": 9, "zen4-branch-stack": 8, "pipe-zstd": 8,
-    "newer-perf-plain": 7, "newer-perf-zstd2": 7,
+    "newer-perf-plain": 7, "newer-perf-zstd2": 7, "pipe-no-event-names": 191, "centos7-true": 1,
+    "lbr-call-stacks": 29,
 }
+WARNINGS = {"zen4-branch-stack": "cpustall: left out 8 branch stacks"}
 CLOCK = c.Event()
 CONTEXT_MARKERS = 2**64 - 4095
 BASE = 0x10000000
@@ -56,7 +59,29 @@ def test_recorded_capture_gives_its_samples_from_a_file_and_a_pipe(name):
     assert report["samples"] == sum(event_samples(report).values()) == SAMPLES[name]
     piped = report_json("-", input=real(name).read_bytes())
     assert {**piped, "title": None} == {**report, "title": None}
-    assert cpustall("report", real(name)).stderr == ""
+    warnings = [line.split(";")[0] for line in cpustall("report", real(name)).stderr.splitlines()
+                if "sampled files" not in line
+                and (platform.machine() == "x86_64" or "architecture" not in line)]
+    assert warnings == ([WARNINGS[name]] if name in WARNINGS else [])
+
+
+def test_the_mappings_of_centos_7_have_no_protection_field(tmp_path):
+    cpustall("report", real("centos7-true"), "--save", tmp_path / "snapshot")
+    snapshot = load(tmp_path / "snapshot")
+    assert "/usr/lib64/ld-2.17.so" in snapshot["texts"]
+
+
+def test_a_pipe_without_descriptions_has_perfs_names_for_its_events():
+    assert event_samples(report_json(real("pipe-no-event-names"))) == {
+        "cycles": 98, "instructions": 79, "branches": 14}
+
+
+def test_recorded_lbr_call_stacks_have_the_callers_that_perf_shows():
+    """`perf report -D` lists these calls for the sample at 0x41b477, in a file at 0x400000."""
+    places = [0x1b68, 0x2089e, 0x1581, 0x17a53]
+    stacks = [[int(frame.partition("+")[2], 16) for frame in stack[1:]]
+              for stack in report_folded(real("lbr-call-stacks")) if stack[-1].endswith("+0x1b477")]
+    assert [stack[:4] for stack in stacks] == [places]
 
 
 def test_skylake_loads():
@@ -117,7 +142,7 @@ def totals(chains):
 
 def test_sandy_bridge_chains(tmp_path):
     cpustall("report", real("snb-callchains"), "--save", tmp_path / "snapshot")
-    snapshot = json.loads(subprocess.check_output(["zstd", "-dc", tmp_path / "snapshot"]))
+    snapshot = load(tmp_path / "snapshot")
     assert totals(reported_chains(snapshot)) == totals(expected_chains())
 
 
@@ -202,6 +227,96 @@ def test_events_with_layouts_of_their_own(saved, form, attr_size):
     report = report_json(saved(form([faults, loads], records, attr_size=attr_size)))
     assert event_samples(report) == {"page-faults": 1, "memloads": 1}
     assert (report["memloads"]["dram"]["sum"], report["lost"]) == (400, 6)
+
+
+@pytest.mark.sanitized
+def test_events_without_descriptions_are_named_from_their_attributes(saved):
+    attributes = {
+        "cache-misses:u": (c.HARDWARE, 3, c.EXCLUDE_KERNEL),
+        "cache-misses:k": (c.HARDWARE, 3, c.EXCLUDE_USER),
+        "major-faults": (c.SOFTWARE, 6, 0), "LLC-store-misses": (3, 0x10102, 0),
+        "sched:sched_switch": (c.TRACEPOINT, 316, 0), "block:block_rq_issue": (c.TRACEPOINT, 9, 0),
+        "type=2,config=0x1": (c.TRACEPOINT, 1, 0), "type=4,config=0x13c": (c.CORE_PMU, 316, 0)}
+    events = [c.Event("", kind, config, id=number, flags=c.SAMPLE_ID_ALL | flags)
+              for number, (kind, config, flags) in enumerate(attributes.values(), 1)]
+    tracing = c.tracing_data({"sched": {"sched_waking": 318, "sched_switch": 316},
+                              "block": {"block_rq_issue": 9}})
+    capture = c.pipe_form(events, [tracing, *(event.sample(1, BASE) for event in events
+                                              for _ in range(event.id))])
+    expected = {name: number for number, name in enumerate(attributes, 1)}
+    assert event_samples(report_json(saved(capture))) == expected
+    assert event_samples(report_json("-", input=capture)) == expected
+
+
+def test_a_tracepoint_that_perf_recorded_here_is_named_from_its_tracing_data(saved):
+    if b"sched:sched_switch" not in perf("list", "tracepoint"):
+        pytest.skip("needs tracefs")
+    capture, at = perf("record", "-N", "-e", "sched:sched_switch", "-o", "-", "sleep", 0.01), 16
+    stripped = capture[:at]
+    while at < len(capture):
+        kind, _, size = struct.unpack_from("IHH", capture, at)
+        size += struct.unpack_from("I", capture, at + 8)[0] if kind == 66 else 0
+        if kind not in (78, 80):
+            stripped += capture[at:at + size]
+        at += size
+    assert list(event_samples(report_json(saved(stripped)))) == ["sched:sched_switch"]
+
+
+def event_weights(report):
+    return {name: (event["samples"], event["weight"]) for name, event in report["events"].items()}
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("extras", [0, c.FORMAT_TIMES | c.FORMAT_LOST])
+@pytest.mark.parametrize("inherit", [0, c.INHERIT])
+def test_each_member_of_a_group_is_charged_what_it_counted(saved, extras, inherit):
+    leader, member = (
+        c.Event(name, c.HARDWARE, number, CLOCK.fields | c.READ, id=number,
+                flags=c.SAMPLE_ID_ALL | inherit, read_format=c.FORMAT_GROUP | c.FORMAT_ID | extras)
+        for number, name in [(1, "instructions"), (3, "cache-misses")])
+    times, lost = ([77, 77], [0]) if extras else ([], [])
+    records = [
+        leader.sample(time, BASE, pid=pid, values=[2, *times, first, 1, *lost, second, 3, *lost])
+        for time, pid, first, second in [(1, 1, 1000, 5), (2, 1, 2000, 5), (3, 2, 3000, 12)]]
+    assert event_weights(report_json(saved(c.file_form([leader, member], records)))) == {
+        "instructions": (3, 5000 if inherit else 3000), "cache-misses": (2, 17 if inherit else 12)}
+
+
+def test_a_group_that_perf_recorded_here_has_perfs_periods(tmp_path):
+    path = tmp_path / "perf.data"
+    perf("record", "-N", "--no-bpf-event", "-e", "{cpu-clock,page-faults}:S", "-c", 250000, "-o",
+         path, "--", compile_program("spin_for.c"), 50)
+    periods = collections.defaultdict(list)
+    for line in perf("script", "-i", path, "-F", "event,period", text=True).splitlines():
+        period, name = line.replace("cpu-clock", "cpu").split()
+        periods[name.split(":")[0]].append(int(period))
+    found = {name.split(":")[0]: sums for name, sums in event_weights(report_json(path)).items()}
+    assert found == {name: (len(each), sum(each)) for name, each in periods.items()}
+    assert set(found) == {"cpu", "page-faults"}
+
+
+@pytest.mark.sanitized
+def test_lbr_callers_replace_those_from_frame_pointers(program, saved):
+    path, identity, address = program
+    event = c.Event(fields=CLOCK.fields | c.BRANCH_STACK, branch_type=c.USER_CALL_STACK)
+    # A call may be the first instruction of its function.
+    calls = [(address, BASE), (BASE + 2, address)]
+    records = [event.mmap(1, path, BASE, 1 << 20),
+               event.sample(2, BASE + 1, BASE + 99, branches=calls)]
+    capture = c.file_form([event], records, {c.BUILD_ID: c.build_id(path, identity)})
+    [stack] = report_folded(saved(capture))
+    assert stack[1:] == ("spin_for+0x2", "major_part", "spin_for+0x1")
+
+
+@pytest.mark.parametrize("event, records, warning", [
+    (CLOCK, [c.record(200, bytes(8)), c.record(40, bytes(32))], "2 records of kinds"),
+    (c.Event(fields=CLOCK.fields | c.READ), [], "1 counter values"),
+    (c.Event(fields=CLOCK.fields | c.BRANCH_STACK), [], "1 branch stacks"),
+    (c.Event("cpu/mem-loads/P", c.CORE_PMU, 0x1cd, CLOCK.fields | c.WEIGHT), [], "1 loads"),
+], ids=["newer records", "values", "branches", "loads"])
+def test_what_is_passed_over_gets_a_warning(saved, event, records, warning):
+    capture = c.file_form([event], [event.sample(1, BASE, values=[9]), *records])
+    assert cpustall("report", saved(capture)).stderr.startswith(f"cpustall: left out {warning}")
 
 
 def test_both_kinds_of_core_add_to_one_event(saved):

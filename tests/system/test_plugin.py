@@ -11,6 +11,7 @@ import pytest
 from harness.collectd import Collectd
 from harness.paths import BUILD, PLUGIN_DIR, SOURCE
 from harness.pmu_sim import Machine
+from harness.processes import wait_for
 from harness.programs import sample_workload
 
 PLUGIN = PLUGIN_DIR / "cpustall.so"
@@ -33,6 +34,25 @@ def test_it_measures_flushes_into_base_dir_and_stops_within_2_s(collectd, spawn,
     os.kill(daemon.pid, signal.SIGUSR1)
     daemon.wait_until(lambda: list(daemon.directory.glob("kept/*.json.zst")), "a snapshot", 30)
     assert daemon.stop() < 2
+
+
+def test_the_symbolizer_outlasts_signals_to_the_whole_unit(collectd, spawn):
+    """systemd signals every process of a unit, and the last snapshot still needs its names."""
+    daemon = collectd(f'Target "pid" {spawn([sample_workload()]).pid}', interval=0.2)
+    daemon.wait_round(has_function, "the workload's function")
+
+    def children():
+        return [int(pid) for file in Path(f"/proc/{daemon.pid}/task").glob("*/children")
+                for pid in file.read_text().split()]
+    [symbolizer] = children()
+    for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
+        os.kill(symbolizer, number)
+    seen = len(daemon.rounds())
+    daemon.wait_until(lambda: len(daemon.rounds()) > seen + 2, "more intervals")
+    assert children() == [symbolizer] and not daemon.messages("started again")
+    assert "State:\tZ" not in Path(f"/proc/{symbolizer}/status").read_text()
+    daemon.stop()
+    wait_for(lambda: not Path(f"/proc/{symbolizer}/exe").exists(), "the symbolizer's end")
 
 
 def test_load_plugin_alone_measures_the_host(cleanup, tmp_path):
@@ -64,10 +84,8 @@ def test_it_exports_module_register_alone():
     assert [line.split()[-1] for line in symbols.splitlines()] == ["module_register"]
 
 
-def test_it_stays_loaded_and_takes_libgcc_before_libunwind():
-    dynamic = subprocess.check_output(["readelf", "-d", PLUGIN], text=True)
-    assert "NODELETE" in dynamic
-    assert dynamic.index("[libgcc_s.so") < dynamic.index("[libunwind")
+def test_it_stays_loaded():
+    assert "NODELETE" in subprocess.check_output(["readelf", "-d", PLUGIN], text=True)
 
 
 def test_make_install_adds_the_plugin_and_its_manual_and_uninstall_removes_them(tmp_path):
@@ -78,6 +96,8 @@ def test_make_install_adds_the_plugin_and_its_manual_and_uninstall_removes_them(
     installed = tmp_path / "plugins/cpustall.so"
     assert list(installed.parent.iterdir()) == [installed]
     assert not installed.is_symlink() and installed.read_bytes() == PLUGIN.read_bytes()
+    [symbolizer] = tmp_path.rglob("libexec/cpustall/cpustall-symbolizer")
+    assert symbolizer.stat().st_mode & 0o777 == 0o755
     [manual] = tmp_path.rglob("man5/collectd-cpustall.5")
     assert "MaxNewNamesPerDay" in manual.read_text()
     with open(installed) as loaded:

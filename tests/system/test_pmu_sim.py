@@ -9,7 +9,7 @@ import pytest
 
 from harness.paths import recorded
 from harness.pmu_figures import Load, golden_cove_loads, lulesh_loads, published_topdown
-from harness.pmu_models import MODELS
+from harness.pmu_models import MODELS, Guest
 from harness.pmu_sim import Machine
 from harness.processes import running, wait_for
 from harness.programs import sample_workload
@@ -26,9 +26,9 @@ def perf(machine, *arguments):
                           capture_output=True, stdin=subprocess.DEVNULL, timeout=60)
 
 
-def stat(machine, events):
+def stat(machine, events, *, where=("-a",)):
     """(count, percent of the time running) for each event; a count may be perf's remark."""
-    result = perf(machine, "stat", "-x;", "-a", "-e", events, "sleep", "0.02")
+    result = perf(machine, "stat", "-x;", *where, "-e", events, "sleep", "0.02")
     rows = [line.split(";") for line in result.stderr.splitlines() if line.count(";") >= 4]
     assert rows, result.stderr
     return [(int(row[0]) if row[0].isdigit() else row[0], float(row[4])) for row in rows]
@@ -81,6 +81,8 @@ def test_perf_reads_a_published_topdown_group(tmp_path, model, name):
     ("spr", {}, f"{{{branch_events(9)}}}", errno.EINVAL),
     ("icx", {}, "{r480,r483,r187,r2ab,r1e6}", errno.EINVAL),
     ("spr", {}, "{cpu/config=0x40ad,config1=7/,cpu/config=0x1c6,config1=0x11/}", errno.EINVAL),
+    ("spr", {"guest": True}, "cpu/config=0x40ad,config1=7/", errno.ENXIO),
+    ("spr", {"guest": Guest(counters=4)}, f"{{{branch_events(5)}}}", errno.EINVAL),
     ("none", {}, "cycles", errno.ENOENT),
 ])
 def test_perf_is_refused_what_the_kernel_refuses(tmp_path, model, options, events, error):
@@ -93,6 +95,7 @@ def test_perf_is_refused_what_the_kernel_refuses(tmp_path, model, options, event
     ("spr", {}, LOADS.format(30) + "pp", errno.ENODATA),
     ("spr", {}, f"{{{AUXILIARY},{LOADS.format(30)}ppp}}", errno.EINVAL),
     ("icx", {"guest": True}, "cpu/config=0x1cd,period=1000/pp", errno.EOPNOTSUPP),
+    ("icx", {"guest": Guest(pebs=True)}, LOADS.format(30) + "pp", errno.ENXIO),
 ])
 def test_perf_is_refused_a_wrong_load_sampler(tmp_path, model, options, events, error):
     machine = Machine(tmp_path, model, cpus=1, **options)
@@ -124,6 +127,47 @@ def test_a_cgroup_shares_the_one_slots_counter_with_the_host(tmp_path, cgroup):
                   "sleep", "0.5")
     inside, host = (float(line.split(";")[-3]) for line in result.stderr.splitlines())
     assert inside == pytest.approx(50, abs=10) and host == pytest.approx(75, abs=10)
+
+
+def test_idle_time_adds_running_time_but_no_counts(tmp_path, cgroup):
+    machine = Machine(tmp_path, "spr", cpus=1)
+    machine.set_busy(0.2)
+    result = perf(machine, "stat", "-x;", "-a", "-e", "r400,r400", "-G", f"{cgroup.path},",
+                  "sleep", "0.5")
+    count, _, _, _, running_ns, percent = result.stderr.splitlines()[1].split(";")[:6]
+    assert float(percent) == pytest.approx(90, abs=3)
+    # It counted for half of the busy time, and perf scales that up by the running time.
+    assert int(count) / int(running_ns) == pytest.approx(6 * 2.5 * 0.1 / 0.9**2, rel=0.1)
+
+
+def test_a_threads_group_displaces_a_cpus_only_when_pinned(tmp_path):
+    def opened_by(name, events, where):
+        other = Machine(tmp_path / name, "spr", cpus=2)
+        stat(other, events, where=where)
+        return [call for call in other.calls("open") if call.config == 0x400][-2 if where else -1:]
+
+    machine = Machine(tmp_path / "beside a CPU's", "spr", cpus=2)
+    machine.share_with(opened_by("CPU", "r400", ["-a"]))
+    assert stat(machine, "r400", where=[])[0][0] == "<not counted>"
+    assert stat(machine, "r400:D", where=[])[0][1] == 100
+
+    machine = Machine(tmp_path / "beside a thread's", "spr", cpus=2)
+    machine.share_with(opened_by("flexible", "r400", []))
+    assert stat(machine, "r400")[0][1] == 100
+    machine.share_with(opened_by("pinned", "r400:D", []))
+    assert stat(machine, "r400")[0][1] == pytest.approx(50, abs=1)
+
+
+def test_a_guests_metrics_may_echo_slots(tmp_path):
+    machine = Machine(tmp_path, "icx", cpus=1, guest=Guest(metrics_echo_slots=True))
+    counts = {count for count, _ in stat(machine, f"{{cpu/slots/,{METRICS}}}")}
+    assert len(counts) == 1 and counts.pop() > 0
+
+
+def test_a_guests_last_counter_stands_still_when_the_host_needs_one(tmp_path):
+    machine = Machine(tmp_path, "icx", cpus=1, guest=Guest(host_watchdog=True))
+    rows = stat(machine, "{%s}" % ",".join(["rc4"] * 8))
+    assert [(count > 0, percent) for count, percent in rows] == [(True, 100)] * 7 + [(False, 100)]
 
 
 def test_each_hybrid_pmu_counts_on_its_own_cpus(tmp_path):

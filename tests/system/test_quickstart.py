@@ -1,4 +1,5 @@
 """`packaging/quickstart run`, less its installing and building, which ran before any test."""
+import os
 import re
 import signal
 import subprocess
@@ -44,6 +45,34 @@ def test_it_prints_measurements_stays_up_to_be_scraped_and_leaves_nothing(demo):
     process.send_signal(signal.SIGINT)
     assert process.wait(20) == 0
     assert not any(Path("/proc", child).exists() for child in children)
+
+
+def test_a_build_is_configured_again_after_a_new_package_or_option(tmp_path):
+    """`run` configures before the tests' packages are there, and without `test`'s options."""
+    (tmp_path / "configure.ac").write_text(
+        "AC_INIT([x], [1])\nAC_ARG_ENABLE([werror])\nAC_ARG_VAR([CC])\nAC_SUBST([enable_werror])\n"
+        "AC_SUBST([FOUND], [`cat ../status`])\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n")
+    (tmp_path / "Makefile.in").write_text("# @CC@,@FOUND@,@enable_werror@\nclean:\n\trm object\n")
+    subprocess.run(["autoconf"], cwd=tmp_path, check=True)
+    build = tmp_path / "build"
+    build.mkdir()
+
+    def configure(*options):
+        subprocess.run(["bash", "-euc", '. "$0"; configure_as_needed "$@"',
+                        SOURCE / "packaging/build-steps.sh", tmp_path, build, *options],
+                       env={**os.environ, "DPKG_ADMINDIR": tmp_path}, check=True)
+        return (build / "Makefile").read_text().splitlines()[0]
+
+    (tmp_path / "status").write_text("gcc")
+    assert configure("CC=ccache gcc") == "# ccache gcc,gcc,"
+    (build / "object").touch()
+    (tmp_path / "status").write_text("cmocka")
+    assert configure() == "# ccache gcc,cmocka," and (build / "object").exists()
+    assert configure("--enable-werror") == "# ccache gcc,cmocka,yes"
+    assert not (build / "object").exists()
+    configured = (build / "config.status").stat().st_mtime_ns
+    configure("--enable-werror")
+    assert (build / "config.status").stat().st_mtime_ns == configured
 
 
 @pytest.mark.parametrize("arguments", [[], ["run", "--kep"], ["test", "--sanitize"]])

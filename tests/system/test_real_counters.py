@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from harness.counting import (INTERVAL, SOFTWARE_EVENTS, count, counted, counters_only, fresh,
-                              history, near, wait_metrics)
-from harness.programs import compile_program, sample_workload
+                              history, wait_metrics)
+from harness.paths import CLI
+from harness.programs import compile_program
 
 FAULTS = pytest.approx(3 * 5000, abs=300)  # Starting a thread and a process takes a few more.
 MINOR_FAULTS = 'Event "minor-faults"'
@@ -80,15 +81,24 @@ def test_cgroup_scopes_come_and_go_under_their_cap(collectd, cgroup):
 
 
 def test_busy_cpus_is_the_targets_cpu_time(collectd, spawn):
-    process = spawn([sample_workload()])
+    script = 'read go; "$0" 600; echo; read end'
+    process = spawn(["sh", "-c", script, compile_program("spin_for.c")],
+                    stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
     daemon = count(collectd, None, f'Target "pid" {process.pid}',
-                   'Metric "clock" "task-clock / seconds / 1e9"')
-
-    def agrees(values):
-        metrics = values.family("metric")
-        clock = metrics.get("clock")
-        return clock and metrics["busy_cpus"] == pytest.approx(clock, rel=0.05)
-    assert daemon.wait_round(agrees).family("metric")["busy_cpus"] < 1.3
+                   'Metric "seconds_long" "seconds"\nEvent "task-clock"')
+    counted(daemon)
+    touch(process)
+    fresh(daemon)
+    # An interval whose read was held up has neither figure, so the clock's total leaves it out too.
+    busy_seconds = clock_seconds = before = 0
+    for values in daemon.rounds():
+        metrics, total = values.family("metric"), values.family("events").get("task_clock", before)
+        if "busy_cpus" in metrics:
+            busy_seconds += metrics["busy_cpus"] * metrics["seconds_long"]
+            clock_seconds += (total - before) / 1e9
+        before = total
+    assert 0.6 <= before / 1e9 < 0.9, "the program spins for 0.6 s of its own CPU time"
+    assert busy_seconds == pytest.approx(clock_seconds, rel=0.05) and busy_seconds > 0
 
 
 def test_kernel_events_are_not_sent_as_zero_when_only_user_mode_may_be_counted(collectd, toucher):
@@ -102,18 +112,26 @@ def test_kernel_events_are_not_sent_as_zero_when_only_user_mode_may_be_counted(c
     assert SOFTWARE_EVENTS & set(counted(daemon).family("events")) == {"page_faults"}
 
 
-def test_a_real_pmu_agrees_with_perf_stat(collectd, spawn):
-    workload = spawn([sample_workload()])
-    output = subprocess.run(["perf", "stat", "-x,", "-e", "cycles,instructions", "-p",
-                             str(workload.pid), "--", "sleep", "1"], capture_output=True, text=True)
+def test_a_real_pmu_agrees_with_perf_stat_on_a_steady_workload(collectd, spawn):
+    workload = [CLI, "doctor", "--workload", "mispredict"]
+    output = subprocess.run(["perf", "stat", "-x,", "-e", "cycles,instructions", "--", *workload],
+                            capture_output=True, text=True)
     rows = [line.split(",") for line in output.stderr.splitlines()]
     cycles, instructions = (sum(int(row[0]) for row in rows if row[0].isdigit() and name in row[2])
                             for name in ["cycles", "instructions"])
     if cycles < 1e6:
         pytest.skip("this machine has no PMU")
-    daemon = count(collectd, None, f'Target "pid" {workload.pid}')
-    values = daemon.wait_round(lambda values: values.family("metric").get("ipc") ==
-                               pytest.approx(instructions / cycles, rel=0.3))
-    if values.family("health").get("topdown") == 1:
-        shares = daemon.wait_round(lambda values: values.family("topdown")).family("topdown")
-        assert sum(shares.values()) == near(100) and shares["retiring"] > 5
+    process = spawn(["sh", "-c", 'read go; "$@"; echo; read end', "sh", *workload],
+                    stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    daemon = count(collectd, None, f'Target "pid" {process.pid}')
+    counted(daemon)
+    touch(process)
+    totals = fresh(daemon).family("events")
+    # Both runs last the same CPU time, so the counts themselves must agree, and not just a ratio.
+    assert totals["unhalted_cycles"] == pytest.approx(cycles, rel=0.3)
+    assert totals["instructions"] / totals["unhalted_cycles"] == pytest.approx(
+        instructions / cycles, rel=0.3)
+    if "slots" in totals:
+        assert 1.9 < totals["slots"] / totals["unhalted_cycles"] < 10.5, "a core's width, or half"
+        # An instruction of this loop takes one slot, but for a branch fused with its comparison.
+        assert 0.6 < totals["slots_retiring"] / totals["instructions"] < 1.2

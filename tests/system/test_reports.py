@@ -9,7 +9,8 @@ import pytest
 from harness.command import cpustall, parse_folded
 from harness.paths import BUILD, CLI, SOURCE
 from harness.programs import compile_program
-from harness.snapshots import EPOCH, HOSTILE_NAMES, Snapshot, hostile, kernel, report, service
+from harness.snapshots import (EPOCH, HOSTILE_NAMES, Snapshot, hostile, kernel, report, section,
+                               service)
 
 FORMATS = ["text", "json", "folded", "pprof", "html"]
 
@@ -22,13 +23,6 @@ def files(tmp_path_factory):
             [("now", service()), ("before", before), ("hostile", hostile()), ("empty", Snapshot())]}
 
 
-def section(text, title):
-    """The lines below the first one that holds `title`, up to an empty one, as words."""
-    below = text[text.index(title):].split("\n\n")[0].splitlines()[1:]
-    return [[word for word in line.split() if not re.fullmatch("[#▏▎▍▌▋▊▉█]+", word)]
-            for line in below]
-
-
 def shares(bars, key="function"):
     return {bar[key]: bar["percent"] for bar in bars}
 
@@ -38,18 +32,25 @@ def test_text_charts_functions_by_weight_and_counts_recursion_once(files):
     text = report(files["now"], "text")
     assert "132 samples, 3 lost" in text
     assert "Event cpu: 99 samples, 100 ms of CPU; 1.0% with cut stacks; 1.0% in stacks" in text
-    assert section(text, "By function (self)") == [
+    assert [row[1:] for row in section(text, "By function (self)")] == [
         ["60.0%", "60", "app", "parse"], ["30.0%", "30", "app", "search"],
         ["5.0%", "5", "app", "sys_write"], ["2.0%", "1", "app", "deeper"],
         ["2.0%", "2", "db", "compact"]]
-    assert [row[::3] for row in section(text, "(total, with callees)")[:4]] == [
+    assert [row[1::3] for row in section(text, "(total, with callees)")[:4]] == [
         ["95.0%", "main"], ["90.0%", "serve"], ["60.0%", "parse"], ["30.0%", "search"]]
     assert section(text, "wait longest for memory") == [["90.0%", "9", "search"],
                                                         ["10.0%", "20", "parse"]]
-    assert section(text, "By task") == [["60.0%", "60", "web.request"],
-                                        ["30.0%", "30", "web.query"]]
+    assert [row[1:] for row in section(text, "By task")] == [["60.0%", "60", "web.request"],
+                                                             ["30.0%", "30", "web.query"]]
     parse, search = re.findall(r"% ([#█]+) +\d+  app  (?:parse|search)", text)[:2]
     assert len(parse) == 2 * len(search)
+
+
+def test_text_has_singulars_and_says_why_topdown_is_missing(tmp_path):
+    one = Snapshot().stack("main", 1, event="faults", period=1).save(tmp_path / "one")
+    text = report(one, "text")
+    assert "\n1 sample, 0 lost" in text and "Event faults: 1 sample of 1 event\n" in text
+    assert "not measured\n  the recording has no top-down counters" in text
 
 
 def test_text_shows_each_latency_with_its_bias_and_histogram(files):
@@ -57,8 +58,9 @@ def test_text_shows_each_latency_with_its_bias_and_histogram(files):
     assert "those over 30 cycles, one in 10007" in text
     assert [row[:2] + row[-1:] for row in section(text, "Load latency, in cycles")[2:]] == [
         ["all", "29", "1500"], ["l2", "20", "60"], ["dram", "9", "1500"], ["socket-1", "6", "256"]]
-    assert section(text, "  dram\n") == [["<=", "256", "66.7%"], ["<=", "512", "11.1%"],
-                                         ["<=", "1024", "11.1%"], ["<=", "2048", "11.1%"]]
+    assert section(text, "  dram (this node's memory)\n") == [
+        ["<=", "256", "66.7%"], ["<=", "512", "11.1%"], ["<=", "1024", "11.1%"],
+        ["<=", "2048", "11.1%"]]
     assert " ".join(section(text, "Memory probe")[1]).startswith("local-node-0 100 120 ns 120 ns")
     assert section(text, "Task latency")[1][-2:] == ["150", "ms"]
     assert section(text, "Load latency by task")[1][:2] == ["web.query", "9"]
@@ -135,8 +137,9 @@ def test_a_wrong_choice_lists_the_right_ones(files, option, known):
 def test_a_baseline_shows_what_grew_shrank_and_went(files):
     options = ["--diff", files["before"]]
     assert section(report(files["now"], "text", *options), "Largest changes") == [
-        ["60.0%", "+40.0", "60", "app", "parse"], ["30.0%", "-30.0", "30", "app", "search"],
-        ["0.0%", "-10.0", "0", "app", "retired"]]
+        ["+0.400", "0.600", "60.0%", "60", "app", "parse"],
+        ["-0.300", "0.300", "30.0%", "30", "app", "search"],
+        ["-0.100", "0.000", "0.0%", "0", "app", "retired"]]
     folded = report(files["now"], "folded", *options).splitlines()
     assert {"app;main;serve;parse 20 60", "app;main;retired 10 0"} <= set(folded)
     result = report(files["now"], "json", "--diff", files["empty"])
@@ -257,3 +260,12 @@ def test_source_lines_come_only_from_the_recorded_build(tmp_path):
     program.unlink()
     os.mkfifo(program)
     assert lines() == []
+
+
+def test_a_report_says_when_sampling_was_slowed(tmp_path):
+    for minute, slowdown in enumerate([1, 5, 2]):
+        made = Snapshot(EPOCH + 60 * minute, max_slowdown=slowdown).stack("main", 1)
+        made.save(tmp_path / f"{minute}.json.zst")
+    assert "slowed sampling up to 5 times" in report(tmp_path, "text")
+    assert report(tmp_path, "json")["max_slowdown"] == 5
+    assert "slowed" not in report(tmp_path / "0.json.zst", "text")

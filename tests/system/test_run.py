@@ -2,6 +2,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 
 from harness import itt
 from harness.command import cpustall, parse_folded, report_folded, share
-from harness.paths import CLI
+from harness.paths import CLI, SYMBOLIZER
 from harness.pmu_figures import Load
 from harness.pmu_sim import Machine
 from harness.processes import cpu_seconds, wait_for
@@ -60,7 +61,8 @@ def test_frequency_events_and_stack_size(spin_for):
     events = run_json("-F", "250", "--event", "cpu", "--event", "page-faults", "--stack-size", "64",
                       spin_for, 400)["events"]
     assert list(events) == ["cpu", "page-faults"]
-    assert events["cpu"]["shortest_period"] == pytest.approx(4e6, rel=0.5)
+    assert events["cpu"]["shortest_period"] == 4e6
+    assert events["cpu"]["samples"] == pytest.approx(100, rel=0.2)
     assert events["cpu"]["cut_samples"] > 0.9 * events["cpu"]["samples"]
 
 
@@ -73,7 +75,8 @@ def test_an_event_that_cannot_be_sampled_fails_before_the_command_runs(tmp_path)
                                              ("kill -TERM $$", "sh was ended by signal 15")])
 def test_a_failing_command_gives_a_report_and_status_1(script, message):
     result = cpustall("run", "--format", "json", "sh", "-c", script, status=1)
-    assert message in result.stderr and "samples" in json.loads(result.stdout)
+    assert message in result.stderr
+    assert json.loads(result.stdout)["command_failure"].startswith(message)
 
 
 @pytest.mark.sanitized
@@ -154,10 +157,11 @@ def test_the_tasks_of_a_child_that_is_gone_before_we_look_are_counted():
 
 @pytest.fixture
 def prefix():
-    """The program and the collector as `make install` lays them out, for any user to run."""
+    """The programs and the collector as `make install` lays them out, for any user to run."""
     with tempfile.TemporaryDirectory() as directory:
         Path(directory).chmod(0o755)
-        for file, folder in (CLI, "bin"), (itt.COLLECTOR, "lib/cpustall"):
+        for file, folder in ((CLI, "bin"), (itt.COLLECTOR, "lib/cpustall"),
+                             (SYMBOLIZER, "libexec/cpustall")):
             Path(directory, folder).mkdir(parents=True)
             shutil.copy(file, Path(directory, folder))
         yield Path(directory)
@@ -191,3 +195,29 @@ def test_topdown_and_loads_on_sapphire_rapids(spin_for, tmp_path):
     assert set(report["memloads"]) == {"all", "dram"} and report["memloads"]["dram"]["max"] == 400
     for event in "cpu", "memloads":
         assert report["events"][event]["self"][0]["function"] == "major_part"
+
+
+def test_cpu_time_that_a_set_uid_program_hides_is_reported(prefix, spin_for):
+    if os.geteuid() or os.statvfs(prefix).f_flag & os.ST_NOSUID or \
+            "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
+        pytest.skip("needs root, and a place where set-uid works")
+    program = Path(shutil.copy(spin_for, prefix))
+    assert "cover only" not in cpustall("run", program, 200).stderr
+    os.chown(program, 65534, 65534)
+    program.chmod(0o4755)
+    assert re.search(r"cover only 0\.0\d s of the 0\.[12]\d s .* set-uid",
+                     cpustall("run", program, 200).stderr)
+
+
+def test_a_process_that_is_left_behind_is_named(tmp_path):
+    script = ('sleep 60 >/dev/null 2>&1 & echo $! >"$0"; '
+              'until grep -qx sleep /proc/$!/comm; do :; done')
+    message = cpustall("run", "sh", "-c", script, tmp_path / "pid").stderr
+    pid = int((tmp_path / "pid").read_text())
+    os.kill(pid, signal.SIGKILL)
+    assert f"sh left process {pid} (sleep) running" in message
+
+
+def test_a_daemon_that_ends_meanwhile_is_reaped_and_not_named():
+    script = 'pid=$(sleep 0.1 >/dev/null & echo $!); while [ -e /proc/$pid ]; do sleep 0.05; done'
+    assert "left process" not in cpustall("run", "sh", "-c", script).stderr

@@ -1,14 +1,22 @@
 """What is sampled, by which event and how often; and what still works when little is allowed."""
 import errno
+import math
 import os
+import re
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
+from harness.command import report_json
 from harness.pmu_figures import Load
+from harness.pmu_models import Guest
 from harness.pmu_sim import Machine
-from harness.programs import sample_workload
+from harness.processes import cpu_seconds
+from harness.programs import compile_program, sample_workload
 
 FAST = "<Stacks>\nFrequency 499\n{}\n</Stacks>"
 SOFTWARE = 1
@@ -34,6 +42,12 @@ def wait_for_function(daemon, function="parse_request", instance="cpu-all"):
 def total(daemon, name, instance="cpu-all", since=0):
     return sum(interval.family("stack", instance, "count").get(name, 0)
                for interval in daemon.rounds()[since:])
+
+
+def overall_share(daemon, function, instance="cpu-all"):
+    return sum(share(interval, function, instance)
+               * interval.family("stack", instance, "count").get("weight", 0)
+               for interval in daemon.rounds()) / total(daemon, "weight", instance)
 
 
 @pytest.mark.sanitized
@@ -95,7 +109,7 @@ def test_without_cap_sys_ptrace_one_line_says_what_it_costs(collectd, spawn):
                for wrapper in ([], without("sys_ptrace"))]
     for daemon in daemons:
         daemon.wait_until(lambda: total(daemon, "samples") > 50, "samples")
-    assert [len(daemon.messages("CAP_SYS_PTRACE")) for daemon in daemons] == [0, 1]
+    assert [len(daemon.messages("CAP_SYS_PTRACE, or other")) for daemon in daemons] == [0, 1]
 
 
 def test_without_cap_syslog_one_line_says_why_kernel_names_are_missing(collectd, spawn):
@@ -187,6 +201,43 @@ def test_when_counters_take_turns_cpu_time_is_sampled_by_the_clock(collectd, spa
     wait_for_function(daemon)
 
 
+def stack_samplers(machine):
+    return [event for event in machine.calls("open") if event.period > 1 and not event.precise_ip]
+
+
+@pytest.mark.parametrize("where", ["guest", "scopes"])
+def test_where_counters_are_taken_unseen_the_clock_is_used_from_the_start(collectd, cgroup,
+                                                                          tmp_path, where):
+    machine = Machine(tmp_path, "spr", guest=where == "guest")
+    daemon = collectd(f'Cgroup "{cgroup.path}"' if where == "scopes" else "", interval=0.25,
+                      **machine.options())
+    assert daemon.wait_round().family("health")["stacks"] == 1
+    assert {event.type for event in stack_samplers(machine)} == {SOFTWARE}
+
+
+def test_a_guests_missing_register_is_no_fault(collectd, tmp_path):
+    machine = Machine(tmp_path, "icx", guest=Guest(pebs=True))
+    daemon = collectd("", interval=0.25, **machine.options())
+    assert "memloads" not in daemon.wait_round().family("health")
+    assert daemon.messages("memloads not available") and not daemon.messages("not working")
+
+
+def test_a_users_metrics_do_not_steer_the_sampler(collectd, spawn, tmp_path):
+    machine = Machine(tmp_path, "spr")
+    workload = spawn(machine.confine([sample_workload()]))
+    daemon = collectd(f"""Target "pid" {workload.pid}
+        <Counters>
+          Metric "ghz" "100 * instructions / unhalted_cycles"
+          Metric "coverage_cycles" "0.1 * instructions / unhalted_cycles"
+        </Counters>
+        """ + FAST.format(""), interval=0.25, **machine.options())
+    daemon.wait_until(lambda: len(daemon.rounds()) > 3 and total(daemon, "samples", since=3) > 50,
+                      "samples")
+    assert daemon.rounds()[-1].family("metric")["ghz"] == pytest.approx(150, rel=0.01)
+    assert total(daemon, "weight") == pytest.approx(total(daemon, "samples") / 499, rel=0.03)
+    assert SOFTWARE not in {event.type for event in stack_samplers(machine)}
+
+
 def test_several_events_each_give_their_own_stacks(collectd, spawn, tmp_path):
     machine = Machine(tmp_path, "spr")
     machine.stream_loads([Load(400)], per_second=2e6, real_stacks=True)
@@ -195,7 +246,7 @@ def test_several_events_each_give_their_own_stacks(collectd, spawn, tmp_path):
     machine.set_rates({0xc5: 1e8})
     daemon = collectd(f'Target "pid" {workload.pid}\n' + FAST.format(events), **machine.options())
     wait_for_function(daemon)
-    instances = daemon.wait_round().instances("stack")
+    instances = daemon.wait_round().instances("stack") - {"wait-all"}
     assert len(instances) == 4 and {"frontend-all", "memloads-all"} < instances
     for instance in instances:
         daemon.wait_until(lambda: any("accept_client__parse_request" in name
@@ -207,13 +258,19 @@ def test_several_events_each_give_their_own_stacks(collectd, spawn, tmp_path):
 
 
 def test_loads_name_the_function_that_waits_longest_not_most_often(collectd, spawn, tmp_path):
+    program = compile_program("metronome.c", "-no-pie")
+    symbols = subprocess.check_output(["nm", program], text=True)
+    main, beat = (int(re.search(rf"^(\w+) \w {name}$", symbols, re.M)[1], 16)
+                  for name in ("main", "beat"))
     machine = Machine(tmp_path, "spr")
-    machine.stream_loads([Load(400)], per_second=2e6, real_stacks=True)
-    workload = spawn(machine.confine([sample_workload()]))
-    daemon = collectd(f'Target "pid" {workload.pid}\n<MemLoads>\nPeriod 10007\n</MemLoads>',
-                      **machine.options())
-    counts = wait_for_function(daemon, instance="memloads-all").family("stack", "memloads-all")
-    assert counts["weight"] == counts["samples"] * 10007 * 400
+    workload = spawn(machine.confine([program]))
+    daemon = collectd(f'Target "pid" {workload.pid}\n<MemLoads>\nPeriod 10007\n</MemLoads>\n'
+                      + FAST.format(""), **machine.options())
+    wait_for_function(daemon, "beat")
+    machine.play_loads([Load(40, ip=main)] * 90 + [Load(1440, ip=beat)] * 10)
+    daemon.wait_until(lambda: total(daemon, "samples", "memloads-all") == 100, "the loads")
+    assert total(daemon, "weight", "memloads-all") == 10007 * (90 * 40 + 10 * 1440)
+    assert overall_share(daemon, "beat", "memloads-all") == pytest.approx(80, abs=0.1)
 
 
 def test_a_storm_of_page_faults_is_sampled_sparingly_and_weighed_truly(collectd, spawn):
@@ -236,22 +293,51 @@ def test_an_event_that_this_cpu_lacks_is_reported_and_the_rest_runs(collectd, sp
     assert len(daemon.messages("stacks not working")) == 1
 
 
-def test_over_the_cpu_budget_sampling_slows_and_shares_stay_right(collectd, spawn, cgroup):
-    spawn(cgroup.wrap([sample_workload()]))
-    daemon = collectd(f'Target "cgroup" "{cgroup.path}"\nMaxCpuPercent 0.1\n'
-                      "<Stacks>\nFrequency 4999\n</Stacks>")
-    daemon.wait_round(lambda interval: interval.family("health")["frequency"] < 700)
-    daemon.wait_until(lambda: total(daemon, "samples") < 4999 * total(daemon, "weight") / 2,
-                      "half as many samples as the Frequency would give")
-    slowed_at = total(daemon, "samples")
-    daemon.wait_until(lambda: total(daemon, "samples") > slowed_at + 60, "more samples")
-    stat = (cgroup.directory / "cpu.stat").read_text().split()
-    used = int(stat[stat.index("usage_usec") + 1]) / 1e6
-    assert 0.3 * used < total(daemon, "weight") <= used + 1
-    weighted = sum(share(interval, "parse_request")
-                   * interval.family("stack", "cpu-all", "count")["weight"]
-                   for interval in daemon.rounds() if interval.family("stack", "cpu-all"))
-    assert weighted / total(daemon, "weight") == pytest.approx(60, abs=20)
+def own_cpu_seconds(daemon):
+    """Of the plugin's threads and of what it started, by the kernel's account."""
+    tasks = [*Path(f"/proc/{daemon.pid}/task").iterdir()]
+    children = [int(pid) for task in tasks for pid in (task / "children").read_text().split()]
+    return sum(map(cpu_seconds, children)) + sum(
+        int((task / "schedstat").read_text().split()[0]) / 1e9
+        for task in tasks if (task / "comm").read_text().startswith("cpustall"))
+
+
+def test_max_cpu_percent_is_kept_and_told_of_and_weights_stay_right(collectd, spawn, cgroup):
+    percent = 0.2
+    daemon = collectd(f'Target "cgroup" "{cgroup.path}"\nMaxCpuPercent {percent}\n'
+                      "<Stacks>\nFrequency 9999\n</Stacks>", interval=2)
+    daemon.wait_until(lambda: daemon.messages("sampling cpu-clock"), "the start")
+    workload = spawn(cgroup.wrap([sample_workload()]))
+    daemon.wait_until(lambda: daemon.messages(f"to keep MaxCpuPercent {percent}"), "the log")
+    daemon.wait_round()
+    began, spent = time.monotonic(), own_cpu_seconds(daemon)
+    daemon.wait_until(lambda: time.monotonic() > began + 8, "some intervals")
+    # It takes a second to see an excess, and another to be sure that it has ended.
+    assert own_cpu_seconds(daemon) - spent < percent / 100 * (time.monotonic() - began + 2)
+
+    workload.send_signal(signal.SIGSTOP)
+    daemon.wait_round(lambda interval: interval.family("stack", "cpu-all").get("samples") == 0,
+                      "the last samples")
+    lost = daemon.rounds()[-1].family("drops")["lost_samples"] / 9999
+    assert total(daemon, "weight") + lost == pytest.approx(cpu_seconds(workload.pid), rel=0.15)
+    assert total(daemon, "samples") < 9999 * total(daemon, "weight") / 1.5
+    # Slowed samples weigh more, so the share is as noisy as that of fewer equal ones.
+    counts = [interval.family("stack", "cpu-all", "count") for interval in daemon.rounds()]
+    variance = sum(each["weight"] ** 2 / each["samples"] for each in counts if each.get("samples"))
+    deviation = math.sqrt(60 * 40 * variance) / total(daemon, "weight")
+    assert overall_share(daemon, "parse_request") == pytest.approx(60, abs=2 + 4 * deviation)
+    assert len(daemon.messages("sampling slowed")) == 1
+    daemon.stop()
+    assert report_json(daemon.directory / "cpustall")["max_slowdown"] > 1.5
+
+
+def test_costs_that_no_period_reduces_are_told_of_and_leave_sampling_alone(collectd, tmp_path):
+    """Here they are reading counters, and checking that the CPUs are still there."""
+    machine = Machine(tmp_path, "spr", cpus=224)
+    daemon = collectd("MaxCpuPercent 1\n<Waits>\nEnable false\n</Waits>", interval=0.05,
+                      **machine.options())
+    daemon.wait_until(lambda: daemon.messages("MaxCpuPercent 1 cannot be kept"), "the log")
+    assert {interval.family("health")["frequency"] for interval in daemon.rounds()} == {9}
 
 
 def test_a_storm_of_mappings_is_shut_out_and_names_go_on(collectd, spawn, cgroup):
@@ -266,7 +352,8 @@ def test_a_storm_of_mappings_is_shut_out_and_names_go_on(collectd, spawn, cgroup
 
 def test_rings_stay_within_128_mib_on_a_large_host(collectd, tmp_path):
     machine = Machine(tmp_path, "spr", cpus=224, sockets=2, smt=True, isolated=[7], nohz_full=[9])
-    daemon = collectd("", **machine.options())
+    # The tests are a Python process, whose frames would get rings of their own.
+    daemon = collectd("<Stacks>\nRuntimes false\n</Stacks>", **machine.options())
     health = daemon.wait_round().family("health")
     assert (health["stacks"], health["memloads"], health["frequency"]) == (1, 1, 10)
     rings = machine.calls("mmap")

@@ -7,17 +7,23 @@ import pytest
 
 from harness import itt
 from harness.collectd import TYPES_DB
+from harness.counting import counters_only
 from harness.paths import SOURCE
+from harness.level_3 import waiting_for_memory
 from harness.pmu_figures import SOURCES, Load
 from harness.pmu_sim import Machine
+from harness.pmu_uncore import Controllers
 from harness.programs import compile_program, sample_workload
+from harness.waits import CpuCgroup
 
 PLACEHOLDERS = {
     "SCOPE": r"(all|socket-\d+|cpu-\d+|cgroup-\w+)", "NODE": r"local-node-\d+",
+    "PATH": r"[-\w.,@:%\\]*",
     "SOURCE": "(all|l1|lfb|l2|l3|hitm|dram|remote_cache|remote_hitm|remote_dram|pmem|cxl|other)",
     "CATEGORY": "(frontend_bound|bad_speculation|backend_bound|retiring|smt_contention)",
+    "FLAGGED": "(backend_bound|memory_bound|core_bound|l3_miss_bound|retiring)",
     "BOUND": r"(\d{6}|\d{12})", "HASH8": "[0-9a-f]{8}", "TASK": "demo_request_[0-9a-f]{8}",
-    "EVENT": "(cpu|memloads|L2_RQSTS_MISS)", "METRIC": "l2_mpki",
+    "EVENT": "(cpu|wait|memloads|bottleneck|L2_RQSTS_MISS)", "METRIC": "l2_mpki",
     "GROUP": r"\w+", "PROCESS": r"\w+", "FUNCTION": r"\w+", "FRAMES": r"\w+",
 }
 
@@ -51,19 +57,23 @@ def matches(pattern, key):
 
 
 @pytest.mark.sanitized
-def test_the_manual_lists_exactly_the_series_that_are_sent(collectd, spawn, cleanup, cgroup,
+def test_the_manual_lists_exactly_the_series_that_are_sent(collectd, spawn, cleanup,
                                                            tmp_path_factory):
+    cgroup = cleanup.enter_context(CpuCgroup())
+    cgroup.set_quota(64)
     intel = Machine(tmp_path_factory.mktemp("intel"), "spr", cpus=2)
     intel.stream_loads([Load(100, source) for source in SOURCES], 1e7)
+    intel.set_rates({0x1020: 3e9, 0x1021: 1e7})  # L3 misses: their cycles, and their number
     socket = cleanup.enter_context(itt.socket_path())
     inner = cgroup.child("inner")
+    cgroup.child("long" * 32)
     daemon = collectd(f"""
         Target "cgroup" "{cgroup.path}"
-        Cgroup "{inner.path}"
+        Cgroup "{cgroup.path}/*"
         MaxCpuPercent 100
         ReportByCpu true
         <Counters>
-          ReportFrontendCauses true
+          Level 3
           Event "L2_RQSTS.MISS"
           Metric "l2_mpki" "1000 * L2_RQSTS.MISS / instructions"
         </Counters>
@@ -75,15 +85,20 @@ def test_the_manual_lists_exactly_the_series_that_are_sent(collectd, spawn, clea
         </Tasks>""", **intel.options())
     spawn(inner.wrap(intel.confine([sample_workload()])))
     spawn(inner.wrap(itt.emitter(socket, 0)))
-    amd = collectd(f'Target "cgroup" "{cgroup.path}"',
-                   **Machine(tmp_path_factory.mktemp("amd"), "zen4", cpus=2).options())
+    zen = Machine(tmp_path_factory.mktemp("amd"), "zen4", cpus=2)
+    Controllers(zen, "zen4").set_rates(1e6, 1e6)
+    amd = collectd(counters_only(), **zen.options())
+    drilled = waiting_for_memory(tmp_path_factory.mktemp("drilled"))
+    drilling = collectd('<Stacks>\nEvent "bottleneck"\n</Stacks>\n<Waits>\nEnable false\n</Waits>',
+                        interval=0.25, **drilled.options())
     documented, sent = documented_series(), set()
     if "probe" not in daemon.wait_round().family("health"):
         documented = {series for series in documented if "probe" not in series[0] + series[3]}
     unseen = set(documented)
 
     def all_were_seen():
-        fresh = {key for each in (daemon, amd) for values in each.rounds() for key in values} - sent
+        fresh = {key for each in (daemon, amd, drilling) for values in each.rounds()
+                 for key in values} - sent
         sent.update(fresh)
         unseen.difference_update([series for series in unseen
                                   if any(matches(series, key) for key in fresh)])

@@ -1,8 +1,10 @@
 """Snapshots under real collectd, and the released ones."""
 import os
+import shutil
 import signal
 import stat
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -10,8 +12,8 @@ import pytest
 from harness.collectd import Collectd
 from harness.command import cpustall, report_folded, report_json, share
 from harness.paths import SOURCE
-from harness.programs import sample_workload
-from harness.snapshots import EPOCH, Snapshot, load, named_stacks
+from harness.programs import compile_program, sample_workload
+from harness.snapshots import EPOCH, Snapshot, hostile, load, named_stacks
 
 RELEASED = SOURCE / "tests/system/released"
 
@@ -54,8 +56,10 @@ def test_flush_and_shutdown_write_what_was_dispatched(collectd, plugin):
                       wrapper=["sh", "-c", 'umask 0 && exec "$@"', "sh"])
     directory = daemon.directory / "kept/profiles"
     wait_for_samples(daemon, 100)
+    dispatched = dispatched_samples(daemon.rounds())
     first = load(flush(daemon, directory))
-    assert (first["format"], first["version"]) == ("cpustall-snapshot", 1)
+    assert first["host"] == "test"  # collectd's Hostname, as in the series
+    assert (first["format"], first["version"]) == ("cpustall-snapshot", 2)
     daemon.wait_round(lambda values: values.family("health").get("profile_hours", 0) > 0)
     wait_for_samples(daemon, 100)
     daemon.stop()
@@ -64,8 +68,7 @@ def test_flush_and_shutdown_write_what_was_dispatched(collectd, plugin):
     assert stat.S_IMODE(directory.stat().st_mode) == 0o700
     assert {stat.S_IMODE(path.stat().st_mode) for path in directory.iterdir()} == {0o600}
     assert load(files[1])["start_ns"] == pytest.approx(first["end_ns"], abs=4e8)
-    totals = [dispatched_samples(daemon.rounds()[:count]) for count in range(len(daemon.rounds()))]
-    assert sum(named_stacks(first).values()) in totals
+    assert sum(named_stacks(first).values()) >= dispatched
     written = sum(sum(named_stacks(load(path)).values()) for path in files)
     assert report_json(directory)["events"]["cpu"]["samples"] == written
     assert written >= dispatched_samples(daemon.rounds())
@@ -74,6 +77,49 @@ def test_flush_and_shutdown_write_what_was_dispatched(collectd, plugin):
     assert share(folded, "main", "accept_client", "parse_request") == pytest.approx(0.6, abs=0.2)
     lines = report_json(directory)["events"]["cpu"]["lines"]
     assert lines[0]["file"] == str(SOURCE / "packaging/sample-workload.c")
+
+
+@pytest.mark.sanitized
+@pytest.mark.threads
+def test_flushes_within_an_interval_take_no_sample_from_its_values(collectd, spawn):
+    workload = spawn(["sh", "-c", 'read -r _; "$0" 300; read -r _', compile_program("spin_for.c")],
+                     stdin=subprocess.PIPE, bufsize=0)
+    daemon = collectd(f'Target "pid" {workload.pid}\n<Stacks>\nFrequency 499\n</Stacks>',
+                      interval=2)
+    directory = daemon.directory / "cpustall"
+    daemon.wait_until(lambda: daemon.messages("stacks"), "the start")
+    workload.stdin.write(b"\n")
+    status = Path(f"/proc/{workload.pid}/stat")
+    while status.read_text().split()[15] == "0":  # The user time of ended children.
+        time.sleep(0.25)  # A flush passes over a stretch of under 0.2 s.
+        flush(daemon, directory)
+    daemon.wait_round()
+    daemon.wait_round(lambda values: dispatched_samples([values]) == 0)
+    flush(daemon, directory)
+    written = report_json(directory)["events"]["cpu"]["samples"]
+    assert written == dispatched_samples(daemon.rounds()) > 100
+
+
+WAITS_A_MINUTE = pytest.mark.skipif(not os.environ.get("CPUSTALL_SLOW"),
+                                    reason="waits a minute: set CPUSTALL_SLOW=1")
+
+
+@pytest.mark.parametrize("cause", ["flush", pytest.param("timer", marks=WAITS_A_MINUTE)])
+def test_a_long_interval_delays_no_snapshot(collectd, spawn, cause):
+    workload = spawn(["sh", "-c", 'read -r _; exec "$0" 200', compile_program("spin_for.c")],
+                     stdin=subprocess.PIPE, bufsize=0)
+    daemon = collectd(f'Target "pid" {workload.pid}', interval=300)
+    directory = daemon.directory / "cpustall"
+    daemon.wait_until(lambda: daemon.messages("stacks"), "the start")
+    workload.stdin.write(b"\n")
+    workload.wait()
+    time.sleep(0.25)
+    if cause == "flush":
+        flush(daemon, directory)
+    else:
+        count = len(snapshots_in(directory))
+        daemon.wait_until(lambda: snapshots_in(directory)[count:], "the minute's snapshot", 120)
+    assert report_json(directory)["events"]["cpu"]["samples"] > 0
 
 
 def test_a_kill_damages_nothing_and_the_next_daemon_carries_on(collectd, plugin, tmp_path):
@@ -140,18 +186,40 @@ def test_a_range_merges_snapshots_and_names_the_damaged(tmp_path):
 
     damaged = tmp_path / "2.json.zst"
     damaged.write_bytes(damaged.read_bytes()[:-1])
-    Snapshot(version=2).save(tmp_path / "later.json.zst")
+    Snapshot(version=3).save(tmp_path / "later.json.zst")
     result = cpustall("report", tmp_path, "--format", "folded")
     assert result.stdout == "app;main;work 1011\n"
     assert f"{damaged}" in result.stderr and "cut short" in result.stderr
     assert "later.json.zst" in result.stderr and "newer cpustall" in result.stderr
 
 
+def test_time_that_one_host_measured_twice_is_warned_of(tmp_path):
+    directory, saved = tmp_path / "profiles", tmp_path / "saved"
+    directory.mkdir()
+    for name, start, host in ("a", 0, "a"), ("b", 0, "b"), ("next", 60, "a"), ("late", 300, "a"):
+        Snapshot(EPOCH + start, host=host).stack("f", 1).save(directory / f"{name}.json.zst")
+    assert not cpustall("report", directory).stderr
+    assert report_json(directory)["gap_ns"] == 180 * 10**9
+    Snapshot(EPOCH + 75, host="a").stack("f", 1).save(directory / "second.json.zst")
+    assert "overlap by 45 s" in cpustall("report", directory, "--save", saved).stderr
+    assert "overlap by 45 s" in cpustall("report", saved).stderr
+
+
+def test_the_last_minutes_leave_out_what_a_wrong_clock_dated_ahead(tmp_path):
+    now = int(time.time())
+    Snapshot(now - 120).stack("real", 1).save(tmp_path / "real.json.zst")
+    Snapshot(now + 365 * 86400).stack("ahead", 1).save(tmp_path / "ahead.json.zst")
+    result = cpustall("report", tmp_path, "--since", "1h", "--format", "folded")
+    assert result.stdout == "app;real 1\n" and "dated in the future" in result.stderr
+    assert len(report_folded(tmp_path, "--since", "1h", "--until", "2100-01-01")) == 2
+
+
 @pytest.mark.sanitized
-def test_a_snapshot_of_version_1_opens_whole():
-    path = RELEASED / "version-1.json.zst"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_snapshot_of_each_version_opens_whole(version):
+    path = RELEASED / f"version-{version}.json.zst"
     stored, result = load(path), report_json(path)
-    assert stored["version"] == 1
+    assert stored["version"] == version
     for key in ["host", "start_ns", "end_ns", "samples", "lost", "memload_threshold_cycles",
                 "memload_period"]:
         assert result[key] == stored[key]
@@ -176,3 +244,35 @@ def test_a_snapshot_of_version_1_opens_whole():
             assert result["counts"][name] == pytest.approx(total, abs=1)
         else:
             assert result["topdown"][name]["percent"] == pytest.approx(total / weight, rel=1e-5)
+
+
+def stacks_with_addresses(stored):
+    stacks, path = {}, []
+    for labels, samples, weight, shared, *frames in stored["stacks"]:
+        rows = [stored["frames"][frame] for frame in frames]
+        path = path[:shared] + [(*(stored["texts"][text] for text in row[:3]), *row[3:])
+                                for row in rows]
+        event, *names, cut = stored["labels"][labels][:5]
+        stacks[event, cut, *(stored["texts"][name] for name in names), *path] = samples, weight
+    return stacks
+
+
+def test_saving_version_1_again_keeps_every_address_and_build_id(tmp_path):
+    for old in RELEASED / "version-1.json.zst", hostile().save(tmp_path / "hostile"):
+        cpustall("report", old, "--save", tmp_path / "new")
+        assert load(tmp_path / "new")["version"] == 2
+        assert stacks_with_addresses(load(tmp_path / "new")) == stacks_with_addresses(load(old))
+
+
+def test_a_snapshot_that_lost_its_stacks_to_zstd_is_not_taken_for_whole():
+    text = subprocess.check_output(["zstd", "-dc", RELEASED / "version-2.json.zst"])
+    again = subprocess.check_output(["zstd", "-c"], input=text)
+    assert "its stacks are missing" in cpustall("report", "-", input=again, status=1).stderr
+
+
+def test_both_versions_merge_in_one_directory(tmp_path):
+    parts = [report_folded(shutil.copy(path, tmp_path)) for path in RELEASED.glob("*.json.zst")]
+    merged = report_json(tmp_path)["events"]["cpu"]
+    assert set(report_folded(tmp_path)) == set().union(*parts) and len(parts) == 2
+    assert merged["weight"] == sum(report_json(path)["events"]["cpu"]["weight"]
+                                   for path in tmp_path.iterdir())

@@ -93,7 +93,7 @@ def start_truncated(stage):
     user = stage.start("env", "STACK_SCENES_BURN_MS=600000", stage.install("shrunk"), "libraries",
                        shared, finishes=False)
     stage.daemon.wait_round(lambda values: any(
-        name.startswith("shrunk-first-") for name in values.family("function_total", "cpu-all")))
+        "__first__" in name for name in values.family("stack", "cpu-all")))
     os.truncate(shared, 100)
     stage.daemon.wait_round()
     user.kill()

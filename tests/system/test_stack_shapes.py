@@ -36,8 +36,9 @@ def stripped(stage, name, *flags):
 
 def start_shapes(stage):
     for scene in ("vdso", "kernel", "signalled", "realigned", "threads", "ends_in_a_call",
-                  "mangled_cplus"):
+                  "mangled_cplus", "fiber"):
         stage.start(stage.install(scene), scene)
+    stage.start(stage.install("stubs", compile_program("plt_stub.c")))
     stage.start(stage.install("shallow"), "recursive", 5)
     stage.start(stage.install("deep"), "recursive", 100)
     stage.start(stage.install("a_name_longer_than_the_kernel_keeps"), "plain")
@@ -51,6 +52,20 @@ def start_shapes(stage):
                     library("first", flags[0]), library("second", flags[0]))
     stage.start("sh", "-c", 'for i in $(seq 12); do "$0" brief; done; echo done; exec sleep 600',
                 stage.install("brief"))
+
+
+def start_other_tables(stage):
+    stage.start(stage.install("debug_frame", compile_program(
+        "stack_scenes.c", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")), "plain")
+    for name, flags in ("musl", []), ("musl_static", ["-static"]):
+        program = stage.install(name, compile_program("stack_scenes.c", "-g0", *flags,
+                                                      compiler="musl-gcc"))
+        stage.start(program, "plain")
+        stage.start(program, "threads")
+
+
+def start_copied_text(stage, when):
+    stage.start(stage.install(f"copied_{when}", compile_program("copied_text.c")), gated=True)
 
 
 def start_symbol_sources(stage):
@@ -121,11 +136,14 @@ def stacks():
     with Stage() as stage:
         start_then_change(stage, "early")
         stage.start(stage.install("early_parent"), "forks", gated=True)
+        start_copied_text(stage, "early")
         stage.watch()
+        start_copied_text(stage, "late")
         rewritten = stage.install("rewritten")
         first_run = stage.start(rewritten, "plain")
         start_then_change(stage, "late")
-        for start in start_shapes, start_symbol_sources, start_containers, start_32_bit:
+        for start in (start_shapes, start_other_tables, start_symbol_sources, start_containers,
+                      start_32_bit):
             start(stage)
         stage.settle()
         first_run.kill()
@@ -163,6 +181,32 @@ def test_kernel_frames_stand_on_the_user_frames(stacks):
 @pytest.mark.parametrize("process", ["signalled", "static"])
 def test_a_signal_handler_leads_back_to_the_interrupted_code(stacks, process):
     assert_mostly(stacks.of(process).through("handler", "leaf"), "main", "signalled", share=0.95)
+
+
+def test_debug_frame_serves_where_there_is_no_eh_frame(stacks):
+    assert_mostly(stacks.of("debug_frame"), *PLAIN)
+
+
+@pytest.mark.parametrize("process", ["musl", "musl_static"])
+def test_musl_stacks_that_reach_their_start_are_whole(stacks, process):
+    assert_mostly(stacks.of(process).through("plain"), *PLAIN, share=0.95)
+    assert_mostly(stacks.of(process).through("thread_body"), "thread_body", "leaf", share=0.95)
+
+
+def test_a_fiber_that_reaches_its_start_is_whole(stacks):
+    assert_mostly(stacks.of("fiber"), "fiber_body", "leaf")
+
+
+def test_a_plt_stub_has_a_name_and_a_caller(stacks):
+    stub = "pthread_getconcurrency@plt"
+    in_stub = stacks.of("stubs").through(stub)
+    assert in_stub.total() >= 10, stacks.of("stubs")
+    assert in_stub == in_stub.whole().through("main", stub)
+
+
+@pytest.mark.parametrize("when", ["early", "late"])
+def test_code_that_was_copied_onto_other_pages_keeps_its_names(stacks, when):
+    assert_mostly(stacks.of(f"copied_{when}"), "main", "outer", "leaf")
 
 
 def test_a_realigned_stack(stacks):

@@ -103,6 +103,23 @@ def test_a_program_may_take_our_descriptors(daemon, script, command):
     expect_counts(daemon, {f"script.{command}": count})
 
 
+def test_a_program_that_is_rearranging_its_descriptors_is_given_time(daemon, script):
+    """The daemon sees the hangup at once, and asks for a new connection."""
+    script("start_background", word="rearranging")
+    daemon.wait_until(lambda: any(figures(daemon, "script.rearranging")), "the first tasks")
+    assert script("time_reopening")[0] >= 100
+    [count] = script("stop_background")
+    script.finish()
+    expect_counts(daemon, {"script.rearranging": count})
+
+
+@pytest.mark.parametrize("call", ["socket", "memfd_create"])
+def test_a_file_put_in_place_of_our_new_descriptor_is_left_alone(daemon, script, call):
+    script("snatch_descriptor", word=call)
+    script.finish()
+    expect_counts(daemon, {f"script.{call}": 1})
+
+
 def test_tasks_never_ended_cost_only_the_outermost(daemon, script):
     before = itt.dropped(daemon, "missed_tasks")
     for _ in range(300):

@@ -31,7 +31,12 @@ def test_published_runs_come_out_within_a_tenth_of_a_point(collectd, tmp_path, m
     values = counted(count(collectd, machine))
     for socket, row in enumerate(rows):
         shares = values.family("topdown", f"socket-{socket}")
-        assert sum(shares.values()) == near(100, 1e-6)
+        events = values.family("events", f"socket-{socket}")
+        slots_a_cycle = (int(row["slots"]) / int(row["cycles"]) if row["cycles"]
+                         else machine.model.cores[0].width)
+        assert events["slots"] / events["unhalted_cycles"] == pytest.approx(slots_a_cycle, rel=0.2)
+        assert {name: 100 * events[f"slots_{name}"] / events["slots"]
+                for name in LEVEL_1} == near(shares, 1e-3)
         shares |= values.family("topdown_l2", f"socket-{socket}")
         expected = {name: float(row[column]) for column, name in PUBLISHED.items() if row[column]}
         assert {name: shares[name] for name in expected} == near(expected, 0.1), row["id"]
@@ -42,7 +47,7 @@ def test_the_defaults_run_all_the_time_beside_the_watchdog(collectd, tmp_path, m
                                                            general_counters):
     machine = Machine(tmp_path, model, watchdog=True)
     machine.hold_counters(8 - general_counters)
-    daemon = collectd("", interval=INTERVAL, **machine.options())
+    daemon = collectd("<Counters>\nLevel 2\n</Counters>", interval=INTERVAL, **machine.options())
     values = fresh(daemon)
     metrics, events = values.family("metric"), values.family("events")
     assert all(values.family("health")[signal] == 1
@@ -56,7 +61,9 @@ def test_the_defaults_run_all_the_time_beside_the_watchdog(collectd, tmp_path, m
     wait_metrics(daemon, busy_cpus=4, frontend_stalled_cpus=0.8)
 
     opened = machine.open_events()
-    assert not any({"pinned", "exclusive", "exclude_guest"} & event.flags for event in opened)
+    assert not any({"pinned", "exclusive"} & event.flags for event in opened)
+    precise = {event.leader for event in opened if event.precise_ip}
+    assert all(("exclude_guest" in event.flags) == (event.leader in precise) for event in opened)
     leaders = {event.id for event in opened if event.config == SLOTS}
     metric_events = [event for event in opened if event.config in METRICS]
     assert {event.leader for event in metric_events} == leaders and len(leaders) == 4

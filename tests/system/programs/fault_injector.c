@@ -37,14 +37,14 @@ static uintptr_t plugin_start, plugin_end;
 static atomic_bool armed = true;
 static atomic_long mapped_bytes;
 
-/* Opens the file each time, to stay out of the count of descriptors. */
+/* Opened once, since a thread that has become another user could not. */
+static int report_fd;
+
 static __attribute__((format(printf, 1, 2))) void report(const char *format, ...) {
-  int fd = open(getenv("FAULTS_REPORT") ?: "", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
   va_list arguments;
   va_start(arguments, format);
-  vdprintf(fd, format, arguments);
+  vdprintf(report_fd, format, arguments);
   va_end(arguments);
-  close(fd);
 }
 
 /* An open-addressed set; returns whether `path` was new. */
@@ -99,8 +99,7 @@ static bool should_fail(const char *function) {
   X(strdup, ENOMEM, 0) X(strndup, ENOMEM, 0) X(asprintf, ENOMEM, -1) X(vasprintf, ENOMEM, -1) \
   X(getcwd, ENOMEM, 0) X(realpath, ENOMEM, 0) X(getline, ENOMEM, -1) X(open_memstream, ENOMEM, 0) \
   X(pthread_create, EAGAIN, EAGAIN) X(yajl_alloc, ENOMEM, 0) \
-  X(ZSTD_createCCtx, ENOMEM, 0) X(ZSTD_createDCtx, ENOMEM, 0) X(elf_begin, ENOMEM, 0) \
-  X(elf_memory, ENOMEM, 0)
+  X(ZSTD_createCCtx, ENOMEM, 0) X(ZSTD_createDCtx, ENOMEM, 0) X(posix_spawn, EAGAIN, EAGAIN)
 #define SYSTEM_CALLS(X) \
   X(open, EMFILE, -1) X(openat, EMFILE, -1) X(opendir, EMFILE, 0) X(fdopendir, ENOMEM, 0) \
   X(fopen, EMFILE, 0) X(mkostemp, ENOSPC, -1) X(open_by_handle_at, EMFILE, -1) \
@@ -116,7 +115,7 @@ static bool should_fail(const char *function) {
   X(recv, ENOMEM, -1) X(recvmsg, ENOMEM, -1) X(getsockopt, ENOMEM, -1) X(setsockopt, ENOMEM, -1) \
   X(getrandom, EAGAIN, -1) X(setrlimit, EPERM, -1) X(sched_getaffinity, EINVAL, -1) \
   X(sched_setaffinity, EINVAL, -1) X(memfd_create, EMFILE, -1) X(ftruncate, ENOMEM, -1) \
-  X(dup3, EINTR, -1)
+  X(socketpair, EMFILE, -1) X(sendmsg, ENOMEM, -1) X(process_vm_readv, ENOMEM, -1)
 // clang-format on
 
 /* Both ABIs pass spare arguments harmlessly, so one signature serves all. */
@@ -271,7 +270,7 @@ static void report_leftovers(void) {
   glob("/proc/self/fd/*", 0, NULL, &found);
   for (size_t i = 0; i < found.gl_pathc; i++) {
     ssize_t length = readlink(found.gl_pathv[i], text, sizeof text);
-    if (length > 0)
+    if (length > 0 && atoi(basename(found.gl_pathv[i])) != report_fd)
       report("descriptor %s %.*s\n", basename(found.gl_pathv[i]), (int)length, text);
   }
   globfree(&found);
@@ -289,6 +288,7 @@ void *dlopen(const char *path, int flags) {
   int fd = open(getenv("FAULTS_SHARED") ?: "", O_RDWR | O_CLOEXEC);
   shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   close(fd);
+  report_fd = open(getenv("FAULTS_REPORT") ?: "", O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0644);
   if (shared == MAP_FAILED)
     abort();
   redirect_imports(plugin);

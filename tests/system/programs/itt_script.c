@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -183,13 +184,53 @@ static void close_descriptors(void) {
     close(fd);
 }
 
-/* Puts the two ends of one pipe in every place. */
+/* Puts a pipe in every place. The collector's come last, so that it never finds a low one free. */
 static void reuse_descriptors(void) {
   int ends[2];
-  close_descriptors();
   assert(pipe(ends) == 0);
-  for (int fd = ends[1] + 1; fd < DESCRIPTORS_END; fd++)
-    assert(dup2(ends[1], fd) == fd);
+  for (int fd = DESCRIPTORS_END - 1; fd > STDERR_FILENO; fd--)
+    assert(fd == ends[0] || dup2(ends[1], fd) == fd);
+}
+
+#define OWN_TEXT "the program's own"
+
+static _Atomic uint64_t last_socket_ns;
+static int own_file = -1, snatched = -1;
+
+/* As if another thread had put a file of its own there, just as the call returned. */
+static int maybe_snatch(const char *call, int fd) {
+  if (own_file >= 0 && snatched < 0 && strcmp(call, word) == 0)
+    snatched = dup2(own_file, fd);
+  return fd;
+}
+
+int socket(int family, int type, int protocol) {
+  last_socket_ns = now_ns();
+  return maybe_snatch("socket", (int)syscall(SYS_socket, family, type, protocol));
+}
+
+int memfd_create(const char *name, unsigned flags) {
+  return maybe_snatch("memfd_create", (int)syscall(SYS_memfd_create, name, flags));
+}
+
+/* Takes the result of the collector's first such call, and requires that the file is unharmed. */
+static void snatch_descriptor(void) {
+  FILE *file = tmpfile();
+  assert(file && fputs(OWN_TEXT, file) >= 0 && fflush(file) == 0);
+  own_file = fileno(file);
+  run_tasks(word, 1);
+  char text[2 * sizeof OWN_TEXT] = "";
+  assert(pread(snatched, text, sizeof text - 1, 0) == sizeof OWN_TEXT - 1);
+  assert(strcmp(text, OWN_TEXT) == 0);
+}
+
+/* Answers with the milliseconds for which the collector then opened nothing. */
+static void time_reopening(void) {
+  uint64_t closed_ns = now_ns();
+  close_descriptors();
+  while (last_socket_ns < closed_ns)
+    sleep_ns(1000000);
+  printf("%ld ", (long)((last_socket_ns - closed_ns) / 1000000));
 }
 
 static void check_descriptors(void) {
@@ -236,6 +277,8 @@ static const struct {
     COMMAND(close_descriptors),
     COMMAND(reuse_descriptors),
     COMMAND(check_descriptors),
+    COMMAND(snatch_descriptor),
+    COMMAND(time_reopening),
     COMMAND(scribble),
 };
 

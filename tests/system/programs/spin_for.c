@@ -8,22 +8,24 @@
 
 static volatile uint64_t sink = 1;
 
-static inline __attribute__((always_inline)) void spin(uint64_t steps) {
-  uint64_t value = sink;
-  while (steps--)
-    value = (value ^ (value >> 29)) * UINT64_C(6364136223846793005) + 1;
-  sink = value;
-}
+/* A macro, since a report would show a function as a frame of its own, even inlined. */
+#define SPIN(steps)                                                                                \
+  do {                                                                                             \
+    uint64_t value = sink;                                                                         \
+    for (uint64_t left = (steps); left; left--)                                                    \
+      value = (value ^ (value >> 29)) * UINT64_C(6364136223846793005) + 1;                         \
+    sink = value;                                                                                  \
+  } while (0)
 
 /* The array gives each a frame of its own, which a walk by frame pointers needs. */
 static DISTINCT void major_part(uint64_t unit) {
   volatile uint64_t steps[40] = {3 * unit};
-  spin(steps[0]);
+  SPIN(steps[0]);
 }
 
 static DISTINCT void minor_part(uint64_t unit) {
   volatile uint64_t steps[40] = {unit};
-  spin(steps[0]);
+  SPIN(steps[0]);
 }
 
 static DISTINCT void work(void) {

@@ -15,6 +15,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #ifndef LEAF
@@ -235,6 +236,22 @@ static DISTINCT void obedient(void) {
   }
 }
 
+#ifdef __GLIBC__
+CALLER(fiber_body, LEAF())
+
+static DISTINCT void fiber(void) {
+  static char stack[1 << 16];
+  ucontext_t outside, inside;
+  getcontext(&inside);
+  inside.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+  inside.uc_link = &outside;
+  makecontext(&inside, fiber_body, 0);
+  swapcontext(&outside, &inside);
+}
+#else
+CALLER(fiber, abort())
+#endif
+
 /* HOSTILE_RULE is the bytes of call frame instructions that no compiler would write. */
 static DISTINCT void hostile(void) {
 #ifdef HOSTILE_RULE
@@ -255,7 +272,7 @@ int main(int argc, char **argv) {
                 SCENE(kernel),    SCENE(faults),    SCENE(signalled),      SCENE(realigned),
                 SCENE(recursive), SCENE(threads),   SCENE(ends_in_a_call), SCENE(forks),
                 SCENE(brief),     SCENE(jit),       SCENE(mangled_cplus),  SCENE(hostile),
-                SCENE(obedient)};
+                SCENE(obedient),  SCENE(fiber)};
   arguments = argv;
   const char *chosen_ms = getenv("STACK_SCENES_BURN_MS");
   if (chosen_ms)
