@@ -60,7 +60,7 @@ def measure(path, with_perf):
                                  stderr=subprocess.DEVNULL)
         print_row("`perf script --no-inline`", samples, perf_seconds, mib, "1")
     for form in "html", "folded", "json", "text":
-        seconds, mib = cost([CLI, "report", "--format", form, path], 3)
+        seconds, mib = cost([CLI, "report", "--no-inline", "--format", form, path], 3)
         print_row(f"`cpustall report`, {form}", samples, seconds, mib,
                   f"1/{perf_seconds / seconds:.0f}" if with_perf else "")
     return samples, seconds, mib, perf_seconds

@@ -17,7 +17,7 @@ from typing import Iterator
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness.collectd import Collectd  # noqa: E402
-from harness.processes import Cgroup, cpu_seconds, running  # noqa: E402
+from harness.processes import Cgroup, children, cpu_seconds, running  # noqa: E402
 from harness.profiles import samples_so_far  # noqa: E402
 from harness.programs import compile_program  # noqa: E402
 from harness.scenes import add_symbols  # noqa: E402
@@ -32,13 +32,15 @@ LEAST_PROCESSES = 100_000
 LIFE_MICROSECONDS = 400
 PROCESSES_PER_CGROUP, LIVE_CGROUPS = 250, 24
 NEW_BINARIES_PER_CGROUP, LIVE_BINARIES = 50, 2000
-CAPS_TO_REACH = ["evicted_files", "dropped_names", "dropped_cgroups"]
+CAPS_TO_REACH = ["dropped_names", "dropped_cgroups"]
 # The number of series also depends on how many of the passing cgroups an interval catches at work.
 GROWTH_ALLOWED = collections.defaultdict(lambda: 0.05, Series=0.25)
 # Symbols, the bytes of each name, and whether the table is within the limits.
 LARGE_TABLES = [(750_000, 24, True), (36_000, 1000, True), (5_000_000, 24, False)]
 
 USUAL_PROCESSES, STACKS_PER_PROGRAM = 50, 8
+# Their cost follows the number of threads, not of samples, and waits.py measures it.
+NO_WAITS = "\n<Waits>\nEnable false\n</Waits>"
 COST_INTERVAL, WARM_UP_SECONDS = 5, 10
 STEADY_SECONDS = 60  # so that one snapshot is written
 
@@ -60,6 +62,7 @@ def plugin_block(cgroup: Cgroup) -> str:
         MaxCpuPercent 100
         <Stacks>
           Frequency 999
+          MaxNewNamesPerDay 200
         </Stacks>"""
 
 
@@ -94,9 +97,13 @@ def churn(parent: Cgroup, programs: Iterator[Path]) -> Iterator[int]:
         yield (first + 2) * PROCESSES_PER_CGROUP
 
 
+def with_symbolizer(daemon: Collectd) -> list[int]:
+    return [daemon.pid, *children(daemon.pid)]
+
+
 def status_mib(daemon: Collectd, field: str) -> float:
-    status = Path(f"/proc/{daemon.pid}/status").read_text()
-    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) / 1024
+    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in with_symbolizer(daemon))
+    return sum(map(int, re.findall(rf"{field}:\s+(\d+)", statuses))) / 1024
 
 
 def measure(daemon: Collectd) -> Row:
@@ -163,7 +170,7 @@ def watch_large_binaries(daemon: Collectd, cgroup: Cgroup,
                      "Highest resident size so far, MiB": status_mib(daemon, "VmHWM")})
     print_table(rows)
     if status_mib(daemon, "VmHWM") > MEMORY_CAP_MIB:
-        yield "collectd took more than MaxMemoryMiB"
+        yield "collectd and the symbolizer took more than MaxMemoryMiB"
 
 
 def soak(directory: Path, programs: Iterator[Path], minutes: int) -> Iterator[str]:
@@ -184,13 +191,14 @@ def compare_costs(directory: Path, programs: Iterator[Path]) -> Iterator[str]:
              for seconds in (0, WARM_UP_SECONDS, WARM_UP_SECONDS + STEADY_SECONDS)]
     with contextlib.ExitStack() as stack:
         cgroups = [stack.enter_context(Cgroup()) for _ in counts]
-        daemons = [stack.enter_context(Collectd(directory / cgroup.path, plugin_block(cgroup),
+        daemons = [stack.enter_context(Collectd(directory / cgroup.path,
+                                                plugin_block(cgroup) + NO_WAITS,
                                                 interval=COST_INTERVAL)) for cgroup in cgroups]
 
         def cpu_after(intervals: int) -> list[float]:
             for daemon in daemons:  # `rounds` leaves out the newest.
                 daemon.wait_until(lambda: len(daemon.rounds()) + 1 >= intervals, "intervals", 120)
-            return [cpu_seconds(daemon.pid) for daemon in daemons]
+            return [sum(map(cpu_seconds, with_symbolizer(daemon))) for daemon in daemons]
 
         spent = [cpu_after(marks[0])]
         for cgroup, batch, cpu in zip(cgroups[1:], batches[1:],

@@ -2,7 +2,8 @@
 """What call stacks cost and how true they are, beside perf. Needs root; prints Markdown.
 
 collectd and `perf record` follow the same program at the same time, at the same rate and stack
-size. Every cost is CPU time of the whole process, and ours is less that of a bare collectd.
+size. Our cost is the CPU time of collectd and the symbolizer, less that of a bare collectd, plus
+that of merging the run's snapshots into an hour's.
 """
 import argparse
 import contextlib
@@ -16,6 +17,7 @@ import tempfile
 import time
 import urllib.request
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -23,12 +25,15 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from harness import real_programs  # noqa: E402
 from harness.collectd import Collectd  # noqa: E402
-from harness.processes import Cgroup, cpu_seconds, free_port, running, wait_for  # noqa: E402
+from harness.processes import (Cgroup, children, cpu_seconds, free_port, running,  # noqa: E402
+                               thread_cpu_seconds, wait_for)
 from harness.profiles import read_stacks  # noqa: E402
 
 FREQUENCY = 999
 STACK_SIZE = 16384
 INTERVAL = 10
+READ_SECONDS = 0.7  # by which a read is over
+NO_WAITS = "<Waits>\nEnable false\n</Waits>"
 WORKLOADS = ["redis", "python", "cc1", "xz"]
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
@@ -82,7 +87,9 @@ def bare_collectd(directory):
 
 
 def stacks_at(frequency):
-    return f"<Stacks>\nFrequency {frequency}\nStackSize {STACK_SIZE}\n</Stacks>"
+    """The job that perf does: native stacks of running threads."""
+    return (f"<Stacks>\nFrequency {frequency}\nStackSize {STACK_SIZE}\nRuntimes false\n</Stacks>\n"
+            + NO_WAITS)
 
 
 def peak_mib(pid):
@@ -126,19 +133,39 @@ def checkpoint(ours, bare):
     before = set(snapshots.glob("*.json.zst"))
     os.kill(ours.pid, signal.SIGUSR1)
     wait_for(lambda: set(snapshots.glob("*.json.zst")) - before, "a snapshot")
-    return cpu_seconds(ours.pid) - cpu_seconds(bare.pid), read_stacks(snapshots)
+    cpu = sum(map(cpu_seconds, [ours.pid, *children(ours.pid)])) - cpu_seconds(bare.pid)
+    return cpu, read_stacks(snapshots)
 
 
-def measure(ours, bare, seconds):
+def merging_seconds(ours, bare, cgroup):
+    """For each sample. The snapshots so far are moved to a long-gone hour, and merged at once."""
+    (cgroup.directory / "cgroup.freeze").write_text("1")
+    time.sleep(INTERVAL)
+    samples = checkpoint(ours, bare)[1].total()
+    snapshots = ours.directory / "cpustall"
+    for n, path in enumerate(sorted(snapshots.glob("*.json.zst"))):
+        path.rename(snapshots / f"20200101T00{n:02}00Z-20200101T00{n:02}59Z-00000000-{n}-{n}"
+                                ".minute.json.zst")
+    before = thread_cpu_seconds(ours.pid, "cpustall-disk")
+    while list(snapshots.glob("2020*.minute.*")):
+        os.kill(ours.pid, signal.SIGUSR1)
+        time.sleep(2)
+    return (thread_cpu_seconds(ours.pid, "cpustall-disk") - before) / samples
+
+
+def measure(ours, bare, cgroup, seconds):
     """Steady state is all but the first interval. Each part pays for its own snapshot."""
-    started = time.monotonic() + 0.7
-    sleep_until(started + INTERVAL)
+    started, busy_before = time.monotonic(), cgroup_cpu_seconds(cgroup)
+    sleep_until(started + INTERVAL + READ_SECONDS)
     early_cpu, early = checkpoint(ours, bare)
-    sleep_until(started + seconds)
+    sleep_until(started + seconds + READ_SECONDS)
     cpu, stacks = checkpoint(ours, bare)
-    return {"cpu": cpu, "steady_cpu": cpu - early_cpu, "stacks": stacks,
-            "steady_samples": stacks.total() - early.total(),
-            "mib": peak_mib(ours.pid) - peak_mib(bare.pid)}
+    run = {"stacks": stacks, "steady_samples": stacks.total() - early.total(),
+           "busy_cpus": (cgroup_cpu_seconds(cgroup) - busy_before) / (time.monotonic() - started),
+           "mib": sum(map(peak_mib, [ours.pid, *children(ours.pid)])) - peak_mib(bare.pid)}
+    merging = merging_seconds(ours, bare, cgroup)
+    return run | {"cpu": cpu + merging * stacks.total(),
+                  "steady_cpu": cpu - early_cpu + merging * run["steady_samples"]}
 
 
 @cache
@@ -175,7 +202,7 @@ def compare(name, directory, seconds, perf_start_up):
     with Cgroup() as cgroup, workload(name, directory, cgroup), perf(directory, cgroup) as theirs:
         with (bare_collectd(directory / f"{name}-bare") as bare,
               plugin(directory / name, cgroup, stacks_at(FREQUENCY)) as ours):
-            run = measure(ours, bare, seconds)
+            run = measure(ours, bare, cgroup, seconds)
             lost = lost_samples(ours)
     stacks, perf_samples = run["stacks"], theirs["leaves"].total()
     steady = 1e6 * run["steady_cpu"] / run["steady_samples"]
@@ -195,19 +222,22 @@ def cgroup_cpu_seconds(cgroup):
 
 
 def default_cost(directory, seconds):
+    """Two daemons side by side, one of them without waits."""
+    settings = {"All defaults": "", "Without waits": NO_WAITS}
     with contextlib.ExitStack() as stack:
         cgroup = stack.enter_context(Cgroup())
         for cpu in range(len(os.sched_getaffinity(0))):
             stack.enter_context(workload(["cc1", "python", "xz"][cpu % 3], directory, cgroup))
         bare = stack.enter_context(bare_collectd(directory / "default-bare"))
-        ours = stack.enter_context(plugin(directory / "default", cgroup))
-        started, before = time.monotonic(), cgroup_cpu_seconds(cgroup)
-        run = measure(ours, bare, seconds)
-        busy_cpus = (cgroup_cpu_seconds(cgroup) - before) / (time.monotonic() - started)
-    monitored = busy_cpus * (seconds - INTERVAL)
-    print(f"\nDefault settings, {busy_cpus:.1f} busy CPUs: {1000 * run['steady_cpu']:.0f} ms for "
-          f"{monitored:.0f} s of CPU, or {100 * run['steady_cpu'] / monitored:.3f}%; "
-          f"{run['mib']:.1f} MiB.", flush=True)
+        daemons = [stack.enter_context(plugin(directory / label.split()[0], cgroup, block))
+                   for label, block in settings.items()]
+        with ThreadPoolExecutor() as pool:
+            runs = list(pool.map(lambda ours: measure(ours, bare, cgroup, seconds), daemons))
+    for label, run in zip(settings, runs):
+        monitored = run["busy_cpus"] * (seconds - INTERVAL)
+        print(f"\n{label}, {run['busy_cpus']:.1f} busy CPUs: {1000 * run['steady_cpu']:.0f} ms for "
+              f"{monitored:.0f} s of CPU, or {100 * run['steady_cpu'] / monitored:.3f}%; "
+              f"{run['mib']:.1f} MiB.", flush=True)
 
 
 def slowdown(directory, rounds=15):
