@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/lines.h"
+#include "kernel/proc_status.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -41,16 +42,13 @@ static int look_at_mapping(char *line, void *context) {
   return 0;
 }
 
-/* A process names its map by the pid that it has in its own namespace, the last of those listed. */
+/* A process names its map by the pid that it has in its own namespace. */
 static bool lacks_perf_map(pid_t pid) {
-  char path[80];
-  CLEANUP_FREE char *status = NULL;
-  snprintf(path, sizeof path, "/proc/%d/status", pid);
-  char *ids = file_read(path, MIB, &status, NULL) == 0 ? strstr(status, "\nNSpid:\t") : NULL;
-  if (!ids)
+  struct proc_status status;
+  if (proc_status_read(pid, pid, &status) < 0 || !status.own_id)
     return false;
-  *strchrnul(ids + 1, '\n') = '\0';
-  snprintf(path, sizeof path, "/proc/%d/root/tmp/perf-%.10s.map", pid, strrchr(ids, '\t') + 1);
+  char path[80];
+  snprintf(path, sizeof path, "/proc/%d/root/tmp/perf-%u.map", pid, status.own_id);
   return access(path, F_OK) < 0 && errno == ENOENT;
 }
 

@@ -15,6 +15,8 @@ libcore_la_SOURCES += \
 	src/kernel/perf.h \
 	src/kernel/pmu.c \
 	src/kernel/pmu.h \
+	src/kernel/proc_status.c \
+	src/kernel/proc_status.h \
 	src/kernel/process_memory.c \
 	src/kernel/process_memory.h \
 	src/kernel/ring.c \

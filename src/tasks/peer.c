@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "kernel/cgroups.h"
+#include "kernel/proc_status.h"
 #include "tasks/region.h"
 
 #include <errno.h>
@@ -13,7 +14,6 @@
 #include <sys/ioctl.h>
 
 #define GENERATIONS_MAX 64
-#define STATUS_MAX_SIZE MIB /* it lists up to 65,536 groups */
 
 /* From linux/pidfd.h and asm-generic/socket.h, newer than our oldest headers. */
 #ifndef SO_PEERPIDFD
@@ -28,33 +28,6 @@ struct pidfd_start {
   uint64_t mask, cgroup_id;
   uint32_t unused[12];
 };
-
-struct status {
-  pid_t parent;
-  uid_t uids[3];
-  uint32_t inner_id; /* 0 in our own namespace */
-};
-
-/* The kernel escapes newlines in the one field that a process writes itself, its name. */
-static bool read_status(pid_t pid, pid_t tid, struct status *ret) {
-  char path[64];
-  CLEANUP_FREE char *text = NULL;
-  snprintf(path, sizeof path, "/proc/%d/task/%d/status", pid, tid);
-  if (file_read(path, STATUS_MAX_SIZE, &text, NULL) < 0)
-    return false;
-  const char *parent = strstr(text, "\nPPid:"), *uids = strstr(text, "\nUid:");
-  if (!parent || sscanf(parent, " PPid: %d", &ret->parent) != 1 || !uids ||
-      sscanf(uids, " Uid: %u %u %u", &ret->uids[0], &ret->uids[1], &ret->uids[2]) != 3)
-    return false;
-  ret->inner_id = 0;
-  char *ids = strstr(text, "\nNSpid:\t");
-  if (ids) {
-    *strchrnul(++ids, '\n') = '\0';
-    if (strchr(ids, '\t') != strrchr(ids, '\t'))
-      ret->inner_id = (uint32_t)strtoul(strrchr(ids, '\t'), NULL, 10);
-  }
-  return true;
-}
 
 static int read_start_time(pid_t pid, uint64_t *ret) {
   struct diagnosis ignored;
@@ -72,7 +45,7 @@ int64_t peer_read_clock_offset_ns(pid_t pid) {
 
 /* Another user's process has the pid if ours ended while its connection waited. Root may just have
  * given up its privileges. */
-static bool could_have_connected(const struct status *status, uid_t uid) {
+static bool could_have_connected(const struct proc_status *status, uid_t uid) {
   return uid == 0 || uid == status->uids[0] || uid == status->uids[1] || uid == status->uids[2];
 }
 
@@ -88,14 +61,14 @@ static void find_last_cgroup(struct peer *peer, int socket) {
 
 void peer_init(struct peer *peer, int socket, const struct ucred *credentials) {
   pid_t pid = credentials->pid;
-  struct status status;
+  struct proc_status status;
   *peer = (struct peer){.pid = pid};
-  if (!read_status(pid, pid, &status) || !could_have_connected(&status, credentials->uid)) {
+  if (proc_status_read(pid, pid, &status) < 0 || !could_have_connected(&status, credentials->uid)) {
     find_last_cgroup(peer, socket);
     return;
   }
   peer->parent = status.parent;
-  peer->inner_pid = status.inner_id;
+  peer->inner_pid = status.is_nested ? status.own_id : 0;
   peer->clock_offset_ns = peer_read_clock_offset_ns(pid);
   if (cgroup_of_process(pid, &peer->cgroup) < 0)
     find_last_cgroup(peer, socket);
@@ -128,11 +101,11 @@ bool peer_refresh(struct peer *peer) {
 }
 
 static bool descends_from(const struct peer *peer, pid_t ancestor) {
-  struct status status = {.parent = peer->parent};
+  struct proc_status status = {.parent = peer->parent};
   for (int i = 0; i < GENERATIONS_MAX && status.parent > 0; i++) {
     if (status.parent == ancestor)
       return true;
-    if (!read_status(status.parent, status.parent, &status))
+    if (proc_status_read(status.parent, status.parent, &status) < 0)
       break;
   }
   return false;
@@ -158,10 +131,10 @@ uint32_t peer_inner_tid(struct peer *peer, uint32_t tid) {
   uintptr_t known = (uintptr_t)table_get(&peer->inner_tids, tid);
   if (known)
     return (uint32_t)known;
-  struct status status;
-  if (!read_status(peer->pid, (pid_t)tid, &status) || !status.inner_id)
+  struct proc_status status;
+  if (proc_status_read(peer->pid, (pid_t)tid, &status) < 0 || !status.is_nested)
     return 0;
   if (peer->inner_tids.count < REGION_THREADS)
-    table_put(&peer->inner_tids, tid, (void *)(uintptr_t)status.inner_id);
-  return status.inner_id;
+    table_put(&peer->inner_tids, tid, (void *)(uintptr_t)status.own_id);
+  return status.own_id;
 }

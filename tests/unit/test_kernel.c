@@ -2,6 +2,7 @@
 
 #include "kernel/cgroups.h"
 #include "kernel/cpus.h"
+#include "kernel/proc_status.h"
 #include "kernel/target.h"
 
 #include <errno.h>
@@ -64,7 +65,18 @@ UNIT_TEST(a_family_is_found_whatever_its_members_call_themselves) {
   assert_int_equal(why.state, FEATURE_BROKEN);
 }
 
+UNIT_TEST(a_threads_name_cannot_forge_its_status) {
+  prctl(PR_SET_NAME, "\nPPid:\t7");
+  struct proc_status status;
+  assert_int_equal(proc_status_read(getpid(), getpid(), &status), 0);
+  assert_int_equal(status.parent, getppid());
+  assert_int_equal(status.uids[1], geteuid());
+  assert_int_equal(status.own_id, getpid());
+  assert_int_equal(proc_status_read(getpid(), getppid(), &status), -ENOENT);
+}
+
 UNIT_MAIN(cmocka_unit_test(a_cpu_list_keeps_its_holes),
           cmocka_unit_test(a_malformed_cpu_list_is_refused),
           cmocka_unit_test(a_cgroup_contains_its_descendants_but_not_its_namesakes),
-          cmocka_unit_test(a_family_is_found_whatever_its_members_call_themselves))
+          cmocka_unit_test(a_family_is_found_whatever_its_members_call_themselves),
+          cmocka_unit_test(a_threads_name_cannot_forge_its_status))

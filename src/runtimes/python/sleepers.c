@@ -1,15 +1,11 @@
 #include "runtimes/python/sleepers.h"
 
-#include "base/file.h"
 #include "base/table.h"
+#include "kernel/proc_status.h"
 #include "runtimes/python/program.h"
 #include "runtimes/python/reader.h"
 
 #include <pthread.h>
-#include <stdio.h>
-
-#define STATUS_BYTES_MAX (1 * MIB)
-#define NAMESPACE_IDS "\nNSpid:"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct table enrolments; /* by pid */
@@ -43,25 +39,17 @@ static bool find_enrolment(uint32_t pid, struct enrolment *ret) {
   return enrolment;
 }
 
-/* The last of the thread's ids is the one in its own namespace. 0 when it is unknown. */
-static uint32_t innermost_id(uint32_t tid) {
-  char path[64];
-  snprintf(path, sizeof path, "/proc/%u/status", tid);
-  CLEANUP_FREE char *status = NULL;
-  char *ids =
-      file_read(path, STATUS_BYTES_MAX, &status, NULL) < 0 ? NULL : strstr(status, NAMESPACE_IDS);
-  if (!ids)
-    return 0;
-  *strchrnul(ids + 1, '\n') = '\0';
-  const char *last = strrchr(ids, '\t');
-  return last ? (uint32_t)strtoul(last, NULL, 10) : 0;
+/* 0 when it is unknown. */
+static uint32_t id_in_own_namespace(uint32_t pid, uint32_t tid) {
+  struct proc_status status;
+  return proc_status_read((pid_t)pid, (pid_t)tid, &status) < 0 ? 0 : status.own_id;
 }
 
 struct chain *sleepers_read_chain(uint32_t pid, uint32_t tid) {
   struct enrolment enrolment;
   if (!find_enrolment(pid, &enrolment))
     return NULL;
-  uint32_t native_id = pid_namespace_is_host(&enrolment.pids) ? tid : innermost_id(tid);
+  uint32_t native_id = pid_namespace_is_host(&enrolment.pids) ? tid : id_in_own_namespace(pid, tid);
   struct process_memory memory;
   if (!native_id || process_memory_open(tid, &memory) < 0)
     return NULL;
