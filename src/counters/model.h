@@ -1,5 +1,5 @@
 /* What we know about one kind of core: its events, the formulas over them and which of those are
- * counted together. docs/counters.md describes the files. */
+ * counted together. docs/events.md describes the files. */
 #pragma once
 
 #include "base/array.h"

@@ -217,7 +217,7 @@ def test_an_arm_model_follows_the_part_and_its_revision(encode, cpu, signature, 
 
 
 def test_the_manuals_model_loads_and_is_for_no_real_cpu(encode, tmp_path):
-    [text] = re.findall(r"```json\n(.*?)```", (SOURCE / "docs/counters.md").read_text(), re.S)
+    [text] = re.findall(r"```json\n(.*?)```", (SOURCE / "docs/events.md").read_text(), re.S)
     (tmp_path / "model.json").write_text(text)
     # Arm keeps implementer 0 for software. The pattern names no revision, and so takes any.
     answers = encode(neoverse(0x123, 1, 2, implementer=0), [], "--model", tmp_path / "model.json")
