@@ -28,7 +28,7 @@ def start(folder, level, topdown):
     machine = Machine(folder, "spr", cpus=CPUS, sockets=2, smt=True)
     machine.set_topdown(topdown)
     machine.hold_counters(SAMPLERS_COUNTERS)
-    settings = counters_only("<Waits>\nEnable false\n</Waits>", f"Level {level}")
+    settings = counters_only(inner=f"Level {level}")
     return Collectd(folder / "collectd", settings, interval=INTERVAL, **machine.options())
 
 

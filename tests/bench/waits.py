@@ -34,8 +34,8 @@ def start(stack, cgroup, plugin=""):
 
 def print_shares():
     with tempfile.NamedTemporaryFile() as output:
-        result = cpustall("run", "--event", "wait", "-F", "199", "--format", "json", "-o",
-                          output.name, "--", *scene("mixed", 30))
+        result = cpustall("run", "--event", "wait", "-F", "199", "--no-inline", "--format", "json",
+                          "-o", output.name, "--", *scene("mixed", 30))
         event = json.loads(Path(output.name).read_text())["events"]["wait"]
     truth = [float(seconds) for seconds in result.stdout.split()[-3:]]
     truth = [100 * seconds / sum(truth) for seconds in truth]

@@ -14,7 +14,7 @@ DEFAULT_LEVEL_2 = {"fetch_latency": 12, "fetch_bandwidth": 8, "branch_mispredict
 def counters_only(outer="", inner=""):
     """A configuration with `inner` in the Counters block and every other signal off."""
     off = "".join(f"<{block}>\nEnable false\n</{block}>\n"
-                  for block in ["MemLoads", "Probe", "Stacks"])
+                  for block in ["MemLoads", "Probe", "Stacks", "Waits"])
     return f'{outer}\nProfileDir ""\n{off}<Counters>\nEnable true\n{inner}\n</Counters>'
 
 

@@ -73,7 +73,7 @@ def bandwidth_of_metal(directory, writers):
     """It needs Target "host", so a collectd that takes no samples sends it under the same name."""
     machine = Machine(directory / "controllers", "spr", cpus=2, sockets=2)
     Controllers(machine, "spr", channels=2).set_rates(1e6, 5e5)
-    return Collectd(directory / "bandwidth", counters_only("<Waits>\nEnable false\n</Waits>"),
+    return Collectd(directory / "bandwidth", counters_only(),
                     hostname="metal", extra=ONLY_BANDWIDTH + writers, **machine.options())
 
 
