@@ -22,6 +22,8 @@
 #define PAUSE_MAX_NS (200 * NS_PER_MS)
 #define LOCATIONS_MAX_AGE_NS (3600 * NS_PER_S)
 #define KEPT_STACKS_MAX 1024
+/* A recorded capture has no intervals, so its stacks are named only when their table fills. */
+#define RECORDED_COUNTS_MAX_BYTES (4 * MIB)
 
 /* Of max_bytes, in 64ths. The runtimes' share is split between their kinds. */
 enum {
@@ -478,7 +480,10 @@ static int init(struct stacks *stacks, const struct stacks_options *options) {
   mapped_files_init(&stacks->files, &stacks->dsos, options->recorded, UNUSED_FILES_SHARE * share);
   locations_init(&stacks->locations, &stacks->dsos, LOCATIONS_SHARE * share);
   waiting_samples_init(&stacks->waiting, &stacks->processes, WAITING_SHARE * share);
-  captured_stacks_init(&stacks->counts, COUNTS_SHARE * share);
+  size_t counts_bytes = COUNTS_SHARE * share;
+  if (options->recorded)
+    counts_bytes = SMALLER(counts_bytes, RECORDED_COUNTS_MAX_BYTES);
+  captured_stacks_init(&stacks->counts, counts_bytes);
   naming_init(&stacks->naming, &stacks->locations);
   stacks->filler.locations = &stacks->locations;
   stacks->unwinder = (struct unwinder){.processes = &stacks->processes,
