@@ -121,6 +121,10 @@ static int add_boxes(const struct controller_pmu *pmu, void *context) {
 
 /* An isolated CPU is interrupted only if Cpus names it. */
 static int choose_boxes(struct bandwidth *bandwidth) {
+  bandwidth->isolated_cpu = NO_CPU;
+  /* A host with none comes here in every interval, so spare it a file for each CPU. */
+  if (controllers_are_absent(bandwidth->kind))
+    return 0;
   struct choice choice = {.bandwidth = bandwidth};
   int error = cpus_select(&(struct cpu_list){0}, &choice.interruptible_cpus);
   if (error < 0)
@@ -136,7 +140,6 @@ static int choose_boxes(struct bandwidth *bandwidth) {
     cpu_list_add(&choice.sockets, socket);
     cpu_list_add(&choice.interruptible_cpus, cpu);
   }
-  bandwidth->isolated_cpu = NO_CPU;
   return controllers_visit(bandwidth->kind, add_boxes, &choice);
 }
 

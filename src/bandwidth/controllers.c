@@ -83,3 +83,13 @@ int controllers_visit(const struct controller_kind *kind, controller_visitor *vi
   closedir(directory);
   return error;
 }
+
+static int stop_at_first(const struct controller_pmu *pmu, void *context) {
+  (void)pmu;
+  (void)context;
+  return -EEXIST;
+}
+
+bool controllers_are_absent(const struct controller_kind *kind) {
+  return controllers_visit(kind, stop_at_first, NULL) == 0;
+}

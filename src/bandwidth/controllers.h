@@ -32,3 +32,5 @@ const struct controller_kind *controller_kind_of(const struct cpu_id *cpu);
 /* Stops at the first negative result, and returns it. */
 typedef int controller_visitor(const struct controller_pmu *pmu, void *context);
 int controllers_visit(const struct controller_kind *kind, controller_visitor *visit, void *context);
+
+bool controllers_are_absent(const struct controller_kind *kind);

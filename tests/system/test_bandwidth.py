@@ -205,6 +205,16 @@ def test_a_driver_that_is_loaded_later_is_found(collectd, tmp_path):
     wait_rates(daemon, {"all": moved_by(1), "socket-0": moved_by(1)})
 
 
+def test_looking_for_absent_controllers_reads_no_file_of_a_cpu(collectd, tmp_path):
+    machine = Machine(tmp_path, "zen4")
+    daemon = count(collectd, machine)
+    daemon.wait_round()
+    machine.tree.write("cpu/cpu0/topology/physical_package_id", "unreadable")
+    fresh(daemon)
+    assert "bandwidth" not in daemon.wait_round().family("health")
+    assert not daemon.messages("cannot list the memory controllers")
+
+
 @pytest.mark.parametrize("setting, expected", [
     ("", {"socket-0": moved_by(1)}),
     ('Cpus "1"', {"all": moved_by(1), "socket-0": moved_by(1)}),
