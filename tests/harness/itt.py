@@ -1,6 +1,5 @@
 """Programs that mark tasks with ITT, and the series that their tasks become."""
 import contextlib
-import fcntl
 import hashlib
 import os
 import re
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import conda_forge
 from harness.collectd import Collectd
 from harness.paths import BUILD, SOURCE
 from harness.processes import wait_for
@@ -55,30 +55,10 @@ def series_name(text, scope="all"):
     return f"{reduced}-{scope}" if scope else reduced
 
 
-@cache
-def _install_intel():
-    """Intel's headers and static part, or else why they cannot be had."""
-    prefix = BUILD / "ittapi"
-    with open(BUILD / "ittapi.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if (prefix / "lib/libittnotify.a").exists():
-            return prefix
-        if not shutil.which("micromamba"):
-            return "micromamba is not installed"
-        shutil.rmtree(prefix, ignore_errors=True)
-        try:
-            result = subprocess.run(["micromamba", "create", "-y", "-q", "--no-deps", "-p", prefix,
-                                     "-c", "conda-forge", "ittapi-static"],
-                                    capture_output=True, text=True, timeout=90)
-        except subprocess.TimeoutExpired:
-            return "micromamba timed out"
-        return prefix if result.returncode == 0 else " ".join(result.stderr.split())[-200:]
-
-
 def build(source, *flags, intel=None, name=None):
     """Compiles a program that includes itt.h. With `intel` true the test is skipped without
     Intel's static part; with None, the stand-in serves then."""
-    found = intel is not False and _install_intel()
+    found = intel is not False and conda_forge.install("ittapi-static")
     if isinstance(found, Path):
         flags += ("-DWITH_INTEL_ITT", "-isystem", found / "include", found / "lib/libittnotify.a")
     elif intel:

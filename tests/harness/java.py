@@ -2,13 +2,13 @@
 import fcntl
 import hashlib
 import re
-import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
 
 import pytest
 
+from harness import conda_forge
 from harness.paths import BUILD, SOURCE
 
 PROGRAMS = [SOURCE / "tests/system/programs" / name
@@ -30,24 +30,15 @@ def _installed(version):
 
 @cache
 def _from_conda_forge(version):
-    prefix = BUILD / f"openjdk-{version}"
+    prefix = conda_forge.install(f"openjdk={version}")
+    if not isinstance(prefix, Path):
+        return None
     home = prefix / "lib/jvm"
-    with open(BUILD / "openjdk.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if (prefix / "complete").exists():
-            return home
-        if not shutil.which("micromamba"):
-            return None
-        shutil.rmtree(prefix, ignore_errors=True)
-        try:
-            subprocess.run(["micromamba", "create", "-y", "-q", "--no-deps", "-p", prefix,
-                            "-c", "conda-forge", f"openjdk={version}"],
-                           capture_output=True, timeout=90, check=True)
-            subprocess.run([home / "bin/java", "-version"], capture_output=True, check=True)
-        except (subprocess.SubprocessError, OSError):
-            return None
-        (prefix / "complete").touch()
-        return home
+    try:
+        subprocess.run([home / "bin/java", "-version"], capture_output=True, check=True)
+    except (subprocess.SubprocessError, OSError):
+        return None
+    return home
 
 
 def jdk(version):
