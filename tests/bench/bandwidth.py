@@ -4,13 +4,12 @@
 Two daemons run side by side, with it and without, so that both meet the same load.
 """
 import contextlib
-import resource
 import sys
 import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from bench.counters import INTERVAL, reader_seconds  # noqa: E402
+from bench.counters import INTERVAL, raise_descriptor_limit, reader_seconds  # noqa: E402
 from harness.collectd import Collectd  # noqa: E402
 from harness.counting import counted, counters_only  # noqa: E402
 from harness.pmu_sim import Machine  # noqa: E402
@@ -40,7 +39,7 @@ def compare(folder, model, channels):
 
 
 def main():
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    raise_descriptor_limit()
     print("| Simulated CPU | Channels | ms of CPU a read, without | With | Ratio |")
     print("|---|---|---|---|---|")
     for model, channels in HOSTS:

@@ -29,6 +29,11 @@ HOST_EVENTS = ("{cycles,instructions,ref-cycles},{slots,%s,r10ad,r19c},%s"
                % (",".join(f"topdown-{name}" for name in METRICS), SOFTWARE))
 
 
+def raise_descriptor_limit():
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
 def reader_seconds(pid):
     return sum(int((task / "schedstat").read_text().split()[0])
                for task in Path(f"/proc/{pid}/task").iterdir()
@@ -120,7 +125,7 @@ def time_switches(folder, count):
 
 
 def main():
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    raise_descriptor_limit()
     print("| Simulated CPUs | cgroups | Series | ms of CPU a read | `perf stat` | Ratio |")
     print("|---|---|---|---|---|---|")
     for cpus, cgroups in HOSTS:

@@ -5,14 +5,13 @@ Both levels run at the same time, so that a shared machine slows them alike. Exi
 Level "auto" costs over 1.3 times what Level 2 does.
 """
 import contextlib
-import resource
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from bench.counters import reader_seconds  # noqa: E402
+from bench.counters import raise_descriptor_limit, reader_seconds  # noqa: E402
 from harness.collectd import Collectd  # noqa: E402
 from harness.counting import counters_only  # noqa: E402
 from harness.level_3 import MEMORY_BOUND  # noqa: E402
@@ -60,7 +59,7 @@ def compare(folder, node):
 
 
 def main():
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+    raise_descriptor_limit()
     print('| Flagged | ms of CPU a read, `Level 2` | `Level "auto"` | Ratio | Range of ratios |')
     print("|---|---|---|---|---|")
     ratios = []
