@@ -1,4 +1,5 @@
 """Go programs: names, lines and callers from the runtime's own table."""
+import os
 import platform
 import re
 import shutil
@@ -26,9 +27,10 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64",
                             reason="stack switches are followed on x86-64 alone")
 
 
-def run_scene(tmp_path, program, scene, milliseconds=150):
+def run_scene(tmp_path, program, scene, milliseconds=150, **environment):
     saved = tmp_path / "snapshot"
-    cpustall("run", "-F", 1999, "--save", saved, "--", program, scene, milliseconds)
+    cpustall("run", "-F", 1999, "--save", saved, "--", program, scene, milliseconds,
+             env=os.environ | environment)
     return saved
 
 
@@ -77,8 +79,8 @@ def test_pprof_has_the_line_of_each_inlined_call(build, tmp_path):
 def test_stacks_go_on_past_the_copy_and_from_the_system_and_signal_stacks(build, tmp_path):
     program = BUILDS[build]()
 
-    def stacks(*scene):
-        return read_stacks(run_scene(tmp_path, program, *scene))
+    def stacks(*scene, **environment):
+        return read_stacks(run_scene(tmp_path, program, *scene, **environment))
 
     assert_callers(stacks("deep"), r"main\.leaf$",
                    TO_MAIN + r"[^;]*func1;(main\.recurse;){60}" + TO_LEAF, share=0.95)
@@ -86,10 +88,12 @@ def test_stacks_go_on_past_the_copy_and_from_the_system_and_signal_stacks(build,
                    TO_MAIN + r"main\.listCallers;runtime\.Callers;"
                    + caller_of_switch(program, r"runtime\.callers") + r";runtime\.systemstack;",
                    share=0.9)
+    # The runtime preempts with the same signal, which would give the handler other callers too.
+    signalled = stacks("signalled", 400, GODEBUG="asyncpreemptoff=1")
     # The interrupted function has no frame, which hides its caller. The dot keeps out RawSyscall6:
     # for an instant the kernel has set the handler's address but not yet its stack, and the handler
     # then stands in Syscall6's place.
-    assert_callers(stacks("signalled", 400), r"\.Syscall6;.*runtime\.sigtramp",
+    assert_callers(signalled, r"\.Syscall6;.*runtime\.sigtramp",
                    TO_MAIN + r"main\.raiseSignals;syscall\.Tgkill;syscall\.RawSyscall;\[unknown\];"
                    r"[^;]*Syscall6;runtime\.sigreturn\w*;runtime\.sigtramp", share=0.9)
     assert_callers(stacks("clock"), r"main\.readClock|time\.now",
