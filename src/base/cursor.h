@@ -25,7 +25,8 @@ static inline const void *cursor_take(struct cursor *cursor, uint64_t count, siz
     return NULL;
   }
   const uint8_t *start = cursor->at;
-  cursor->at += size;
+  if (size) /* A cursor over nothing may be at NULL, to which not even 0 may be added. */
+    cursor->at += size;
   cursor->left -= size;
   return start;
 }

@@ -27,3 +27,6 @@ def write_seeds(directory):
         for i, body in enumerate(bodies):
             capture = form([clock, loads, leader], body, features)
             (directory / f"{form.__name__}-{i}").write_bytes(capture)
+    # Its only format claims more bytes than there are, so there is no text to read.
+    overlong = c.tracing_data({"sched": {"x": 7}}).replace(c.words(22), c.words(1000))
+    (directory / "overlong-format").write_bytes(c.pipe_form([leader], [overlong]))
