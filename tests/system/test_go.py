@@ -10,7 +10,7 @@ import pytest
 from harness.command import cpustall, report_json
 from harness.go_programs import (SOURCES, go_command, go_environment, go_minor_version, go_scenes,
                                  marked_line)
-from harness.profiles import read_stacks, samples_so_far, stop_and_read
+from harness.profiles import Stacks, read_stacks, samples_so_far, stop_and_read
 
 STRIPPED = "-ldflags=-s -w"
 BUILDS = {
@@ -41,7 +41,9 @@ def assert_callers(stacks, among, expected, share=1):
     chosen = stacks.where(matching(among))
     right = chosen.where(matching(expected))
     assert chosen.total() >= 20, repr(stacks)
-    assert not (chosen.whole() - right) and right.total() >= share * chosen.total(), repr(chosen)
+    wrong = Stacks(chosen.whole() - right)
+    assert not wrong, repr(wrong)
+    assert right.total() >= share * chosen.total(), repr(chosen)
 
 
 def caller_of_switch(program, name):
@@ -84,7 +86,9 @@ def test_stacks_go_on_past_the_copy_and_from_the_system_and_signal_stacks(build,
 
     assert_callers(stacks("deep"), r"main\.leaf$",
                    TO_MAIN + r"[^;]*func1;(main\.recurse;){60}" + TO_LEAF, share=0.95)
-    assert_callers(stacks("system"), r"runtime\.systemstack;runtime\.callers\.func1",
+    # The runtime lists callers for itself too, whenever it makes a thread.
+    listed = stacks("system").where(lambda stack: "runtime.mcommoninit" not in stack)
+    assert_callers(listed, r"runtime\.systemstack;runtime\.callers\.func1",
                    TO_MAIN + r"main\.listCallers;runtime\.Callers;"
                    + caller_of_switch(program, r"runtime\.callers") + r";runtime\.systemstack;",
                    share=0.9)
