@@ -174,7 +174,7 @@ static int compare_with_perf(const struct trial *trial, char *const *command,
   return 0;
 }
 
-static int measure(char *const *command, struct options *options, struct measurement *ret,
+static int measure(char *const *command, struct options *options, struct trial *trial,
                    struct problem *problem) {
   struct child child;
   struct child_options how = {
@@ -182,11 +182,13 @@ static int measure(char *const *command, struct options *options, struct measure
   int error = child_init(&child, &how, problem);
   if (error < 0)
     return error;
-  error = measurement_take(options, &child, NULL, ret, problem);
+  uint64_t implausible_before = drops_total(DROP_IMPLAUSIBLE_COUNTS);
+  error = measurement_take(options, &child, NULL, &trial->measurement, problem);
+  trial->caught_lying = drops_total(DROP_IMPLAUSIBLE_COUNTS) > implausible_before;
   child_deinit(&child);
   if (error < 0 || (!child.interrupted && child_succeeded(&child, problem)))
     return error;
-  recording_destroy(ret->recording);
+  recording_destroy(trial->measurement.recording);
   return child.interrupted ? problem_set(problem, -EINTR, "interrupted") : -EIO;
 }
 
@@ -262,7 +264,7 @@ static int check_level_3(const struct trial *trial, char *const *command, struct
   }
   struct trial again = {.workload = trial->workload, .verification = trial->verification};
   options->counters.level = 3;
-  int error = measure(command, options, &again.measurement, problem);
+  int error = measure(command, options, &again, problem);
   options->counters.level = level;
   if (error < 0)
     return error;
@@ -281,15 +283,17 @@ static int compare_without_loads(const struct trial *trial, char *const *command
                                  struct options *options, struct problem *problem) {
   if (!loads_from(trial, "all"))
     return 0;
-  struct trial plain = {.workload = trial->workload};
+  struct trial plain = {.workload = trial->workload, .verification = trial->verification};
   options->memloads.enable = false;
-  int error = measure(command, options, &plain.measurement, problem);
+  int error = measure(command, options, &plain, problem);
   if (error < 0)
     return error;
   double with = per_instruction(trial, "uops_undelivered");
   double without = per_instruction(&plain, "uops_undelivered");
   recording_destroy(plain.measurement.recording);
-  if (!isfinite(without))
+  if (plain.caught_lying)
+    note_absence(&plain, "beside_loads", FEATURE_COUNTERS);
+  else if (!isfinite(without))
     note(trial, "beside_loads", OUTCOME_SKIPPED, "uops_undelivered is not measured here");
   else if (!isfinite(with))
     note(trial, "beside_loads", OUTCOME_FAILED, "uops_undelivered stops while loads are sampled");
@@ -309,11 +313,9 @@ static int verify_workload(enum workload workload, struct options *options,
   const char *words[] = {program, "doctor", "--workload", workload_name(workload), NULL};
   struct trial trial = {.workload = workload, .verification = into};
   options->memloads.enable = workload == WORKLOAD_MEMORY;
-  uint64_t implausible_before = drops_total(DROP_IMPLAUSIBLE_COUNTS);
-  int error = measure((char *const *)words, options, &trial.measurement, problem);
+  int error = measure((char *const *)words, options, &trial, problem);
   if (error < 0)
     return error;
-  trial.caught_lying = drops_total(DROP_IMPLAUSIBLE_COUNTS) > implausible_before;
   check_topdown(&trial);
   error = check_level_3(&trial, (char *const *)words, options, problem);
   if (error == 0 && workload == WORKLOAD_MEMORY) {

@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import signal
+import subprocess
 import time
 
 import pytest
@@ -12,10 +13,12 @@ import pytest
 from harness.collectd import COLLECTD, Collectd
 from harness.command import cpustall
 from harness.level_3 import CYCLES, STALLS
+from harness.paths import CLI
 from harness.pmu_figures import Load
 from harness.pmu_sim import Machine
 from harness.pmu_uncore import Controllers
 from harness.processes import wait_for
+from harness.programs import compile_program
 
 SIGNALS = ["counters", "topdown", "bandwidth", "memloads", "probe", "stacks", "symbolizer", "tasks",
            "waits"]
@@ -212,6 +215,28 @@ def test_verify_fails_on_a_pmu_that_lies(tmp_path):
     machine.lie()
     text = cpustall("doctor", "--verify", "mispredict", machine=machine, status=1).stdout
     assert "implausible" in text and "Verification failed: 0 checks passed" in text
+
+
+@pytest.mark.parametrize("workload, guest, rerun", [("frontend", True, "level_3"),
+                                                    ("memory", False, "beside_loads")])
+def test_verify_fails_on_a_pmu_that_lies_only_in_a_rerun(spawn, tmp_path, workload, guest, rerun):
+    machine = Machine(tmp_path, "spr", guest=guest)
+    machine.set_topdown(BOTTLENECKS[workload])
+    machine.set_rates(CAUSES)
+    machine.stream_loads([Load(350)], per_second=1e6)
+    gate = compile_program("workload_gate.c", "-shared", "-fPIC", name="workload_gate.so")
+    process = spawn(machine.command(["sh", "-c", 'LD_PRELOAD=$LD_PRELOAD:$0 exec "$@"', gate, CLI,
+                                     "doctor", "--json", "--verify", workload]),
+                    stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                    bufsize=0)
+    arrivals = (line for line in process.stderr if line == b"at the gate\n")
+    next(arrivals)
+    process.stdin.write(b"\n")
+    next(arrivals)
+    machine.set_rates({"cycles": 1e13})
+    found = json.loads(process.communicate(timeout=120)[0])["verification"]
+    [check] = [check for check in found["checks"] if check["check"] == rerun]
+    assert check["outcome"] == "failed" and "implausible" in check["detail"]
 
 
 def test_verify_compares_the_performance_cores_of_a_hybrid_cpu(tmp_path):
