@@ -1,26 +1,26 @@
 #!/usr/bin/python3
-"""How true wait stacks are and what waits cost. Needs root, takes under two minutes, and prints
-Markdown. Every cost is CPU time."""
+"""How true wait stacks are and what waits cost. Needs root, takes about three minutes, and
+prints Markdown. Every cost is CPU time."""
 import contextlib
-import json
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness.collectd import Collectd  # noqa: E402
-from harness.command import cpustall  # noqa: E402
 from harness.processes import Cgroup, cpu_seconds, running  # noqa: E402
 from harness.programs import compile_program  # noqa: E402
-from harness.waits import scene, start_scene  # noqa: E402
+from harness.waits import scene, start_scene, watch_mixed_waits  # noqa: E402
 
 SETTLING_SECONDS, SECONDS = 15, 50
 THREADS = [100, 1000, 10_000]
 SWITCH_ROUNDS = 15
+BUSY_LOOP = ["sh", "-c", "while :; do :; done"]
 NO_WAITS = "<Waits>\nEnable false\n</Waits>\n"
 ALL_ELSE_OFF = 'ProfileDir ""\n' + "".join(
     f"<{block}>\nEnable false\n</{block}>\n" for block in ("Counters", "MemLoads", "Probe"))
@@ -33,20 +33,20 @@ def start(stack, cgroup, plugin=""):
 
 
 def print_shares():
-    with tempfile.NamedTemporaryFile() as output:
-        result = cpustall("run", "--event", "wait", "-F", "199", "--no-inline", "--format", "json",
-                          "-o", output.name, "--", *scene("mixed", 30))
-        event = json.loads(Path(output.name).read_text())["events"]["wait"]
-    truth = [float(seconds) for seconds in result.stdout.split()[-3:]]
-    truth = [100 * seconds / sum(truth) for seconds in truth]
-    rows = {row["function"]: row["percent"] for row in event["self"]}
-    found = [rows[name] for name in ("wait_100_us", "wait_5_ms", "wait_300_ms")]
-    print("| Percent of the time asleep | 100 µs | 5 ms | 300 ms |\n|---|---|---|---|")
-    print("| The thread's own account |", " | ".join(f"{share:.1f}" for share in truth), "|")
-    print(f"| {event['samples']} wait samples |", " | ".join(f"{share:.1f}" for share in found),
-          "|")
-    print(f"\nLargest error: {max(abs(a - b) for a, b in zip(truth, found)):.1f} points "
-          "(target: 5)\n")
+    ours, other = sorted(os.sched_getaffinity(0))[:2]
+    print("| Looked at from | Busy loops on each CPU | 100 µs | 5 ms | 300 ms | Largest error |\n"
+          "|---|---|---|---|---|---|")
+    for (place, its_cpu), loops in product([("Another CPU", other), ("Its own CPU", ours)], [0, 3]):
+        with contextlib.ExitStack() as stack:
+            for cpu in [ours, other] * loops:
+                stack.enter_context(running(["taskset", "-c", cpu, *BUSY_LOOP]))
+            event, slept = watch_mixed_waits(30, 199, ours, its_cpu)
+        found = {row["function"]: row["percent"] for row in event["self"]}
+        truth = {name: 100 * seconds / sum(slept.values()) for name, seconds in slept.items()}
+        error = max(abs(found[name] - truth[name]) for name in truth)
+        print(f"| {place} | {loops} |", *(f"{found[name]:.1f} ({truth[name]:.1f}) |"
+                                          for name in truth), f"{error:.1f} |")
+    print("\nThe target for the error is 5 points.\n")
 
 
 def print_switch_cost():

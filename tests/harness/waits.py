@@ -1,12 +1,15 @@
 """Programs whose waits are known, and CPU quotas and weights for them."""
 import contextlib
+import json
 import os
 import platform
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
+from harness.command import cpustall
 from harness.processes import Cgroup, cgroup_mount
 from harness.programs import compile_program
 
@@ -23,6 +26,18 @@ needs_whole_stacks = pytest.mark.skipif(not WHOLE_STACKS,
 def scene(*arguments, flags=(), name="scene", compiler="gcc"):
     """A command line for tests/system/programs/wait_scenes.c."""
     return [compile_program("wait_scenes.c", *flags, name=name, compiler=compiler), *arguments]
+
+
+def watch_mixed_waits(rounds, frequency, our_cpu, its_cpu):
+    """The report's wait event, and by function the seconds that the thread says it slept."""
+    with tempfile.NamedTemporaryFile() as output:
+        result = cpustall("run", "--event", "wait", "-F", frequency, "--no-inline", "--format",
+                          "json", "-o", output.name, "--", "taskset", "-c", its_cpu,
+                          *scene("mixed", rounds),
+                          preexec_fn=lambda: os.sched_setaffinity(0, {our_cpu}))
+        event = json.loads(Path(output.name).read_text())["events"]["wait"]
+    seconds = map(float, result.stdout.split()[-3:])
+    return event, dict(zip(["wait_100_us", "wait_5_ms", "wait_300_ms"], seconds))
 
 
 def start_scene(spawn, command, **options):

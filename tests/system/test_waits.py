@@ -12,7 +12,7 @@ from harness.java import java
 from harness.paths import CLI
 from harness.profiles import CUT, parse_folded
 from harness.waits import (CpuCgroup, mean, needs_psi, needs_whole_stacks, next_rounds, scene,
-                           start_scene)
+                           start_scene, watch_mixed_waits)
 
 REASONS = ["lock", "mutex", "disk", "network", "sleep", "other"]
 WITHOUT_PTRACE = ["setpriv", "--bounding-set=-sys_ptrace", "--inh-caps=-sys_ptrace"]
@@ -61,13 +61,10 @@ def test_threads_are_counted_by_what_they_wait_for_in_their_own_scope(collectd, 
 
 
 @needs_whole_stacks
-def test_waits_weigh_their_length_however_short_or_rare(tmp_path):
-    output = tmp_path / "report.json"
-    result = cpustall("run", "--event", "wait", "-F", "499", "--no-inline", "-o", output, "--",
-                      *scene("mixed", 6))
-    truth = dict(zip(["wait_100_us", "wait_5_ms", "wait_300_ms"],
-                     map(float, result.stdout.split()[-3:])))
-    event = json.loads(output.read_text())["events"]["wait"]
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+def test_waits_weigh_their_length_however_short_or_rare():
+    """From another CPU: on the thread's own, its short sleeps would decide when looks can come."""
+    event, truth = watch_mixed_waits(6, 499, *sorted(os.sched_getaffinity(0))[:2])
     found = {row["function"]: row["percent"] for row in event["self"]}
     assert {name: found[name] for name in truth} == pytest.approx(
         {name: 100 * seconds / sum(truth.values()) for name, seconds in truth.items()}, abs=10)
