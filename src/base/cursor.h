@@ -13,7 +13,10 @@ struct cursor {
   bool overrun;
 };
 
+/* Over NULL it is empty, but `at` is still an address: not even 0 may be added to NULL. */
 static inline struct cursor cursor_over(const void *bytes, size_t size) {
+  if (!bytes)
+    return (struct cursor){.at = (const uint8_t *)""};
   return (struct cursor){.at = bytes, .left = size};
 }
 
@@ -25,8 +28,7 @@ static inline const void *cursor_take(struct cursor *cursor, uint64_t count, siz
     return NULL;
   }
   const uint8_t *start = cursor->at;
-  if (size) /* A cursor over nothing may be at NULL, to which not even 0 may be added. */
-    cursor->at += size;
+  cursor->at += size;
   cursor->left -= size;
   return start;
 }

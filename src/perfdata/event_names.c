@@ -79,7 +79,7 @@ void event_name_from_attr(const struct perf_event_attr *attr, char *ret, size_t 
 static struct cursor take_file(struct cursor *data) {
   uint64_t size = cursor_u64(data);
   const void *text = cursor_take(data, size, 1);
-  return cursor_over(text, text ? size : 0);
+  return cursor_over(text, size);
 }
 
 static void read_formats(struct cursor *data, const char *system, tracepoint_handler *handle,

@@ -38,7 +38,7 @@ int events_add(struct capture_events *events, const void *attr, size_t attr_size
 }
 
 static void set_name(struct capture_event *event, struct cursor name) {
-  if (event && !event->settled && name.at)
+  if (event && !event->settled && name.left)
     snprintf(event->name, sizeof event->name, "%.*s", (int)SMALLER(name.left, sizeof event->name),
              (const char *)name.at);
 }

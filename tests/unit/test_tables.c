@@ -77,6 +77,14 @@ UNIT_TEST(a_cursor_refuses_to_pass_its_end_and_stays_failed) {
   assert_true(cursor.overrun);
 }
 
+UNIT_TEST(a_cursor_over_null_is_empty) {
+  struct cursor cursor = cursor_over(NULL, 8);
+  assert_non_null(cursor_take(&cursor, 0, 1));
+  assert_null(cursor_string(&cursor));
+  assert_true(cursor.overrun);
+}
+
 UNIT_MAIN(cmocka_unit_test(a_table_agrees_with_an_array_through_random_changes),
           cmocka_unit_test(interned_keys_keep_their_ids_and_values_up_to_the_cap),
-          cmocka_unit_test(a_cursor_refuses_to_pass_its_end_and_stays_failed))
+          cmocka_unit_test(a_cursor_refuses_to_pass_its_end_and_stays_failed),
+          cmocka_unit_test(a_cursor_over_null_is_empty))
