@@ -187,3 +187,17 @@ class Collectd:
         seen = len(self.rounds())
         return self.wait_until(lambda: next(filter(condition, self.rounds()[seen:]), None),
                                what, timeout)
+
+    def wait_named(self):
+        """An interval by which every sample from before this call has been sent. One that waits for
+        a file, such as the kernel's symbols at the start, goes out with a later interval."""
+        first = len(self.rounds()) + 2
+
+        def reads_no_file(values):
+            return values.family("health").get("file_wait_seconds") == 0
+
+        def after_two_calm():  # What is read as one interval ends is counted in the next.
+            rounds = self.rounds()[first - 1:]
+            return next((now for before, now in zip(rounds, rounds[1:])
+                         if reads_no_file(before) and reads_no_file(now)), None)
+        return self.wait_until(after_two_calm, "the samples that wait for files")

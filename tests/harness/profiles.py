@@ -57,5 +57,7 @@ def samples_so_far(daemon, instance="cpu-all"):
 
 
 def stop_and_read(daemon, *options):
+    """A daemon that stops waits only a moment for names, so it is given the time first."""
+    daemon.wait_named()
     daemon.stop()
     return read_stacks(daemon.directory / "cpustall", *options)

@@ -122,11 +122,10 @@ class Stage(contextlib.ExitStack):
     def settle(self):
         """Also waits until their samples have been named."""
         self.finish()
-        self.daemon.wait_round()
-        return self.daemon.wait_round()
+        return self.daemon.wait_named()
 
     def stacks(self, *options):
-        self.last_round = self.settle()
+        self.finish()
         return stop_and_read(self.daemon, *options)
 
 

@@ -100,7 +100,7 @@ def test_cgroup_scopes_leave_the_seconds_of_stacks_true(collectd, spawn, cgroup,
             if event.sample_type & SAMPLE_STACK_USER} == {TYPE_SOFTWARE}, "it never needs a counter"
     workload = spawn(service.wrap(machine.confine([compile_program("spin_for.c"), "800"])))
     usage = os.wait4(workload.pid, 0)[2]
-    clock_seconds = next_rounds(daemon, 1)[-1].family("events")["cpu_clock"] / 1e9
+    clock_seconds = daemon.wait_named().family("events")["cpu_clock"] / 1e9
     weight = sum(values.family("stack", "cpu-all").get("weight", 0) for values in daemon.rounds())
     # The two differ by the time that a hypervisor took, which the clock may or may not sample.
     assert 0.97 * (usage.ru_utime + usage.ru_stime) < weight < 1.03 * clock_seconds

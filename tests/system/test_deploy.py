@@ -55,8 +55,7 @@ def deployed(cgroups, number):
 
 def observe(daemon, seconds):
     """A snapshot and a range of time, both after the start-up."""
-    for _ in range(2):
-        daemon.wait_round()
+    daemon.wait_named()
     began = time.time()
     flush(daemon)
     start = math.ceil(time.time())

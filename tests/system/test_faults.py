@@ -271,7 +271,7 @@ def test_a_stopped_daemon_loses_samples_and_counts_them(tmp_path, collectd, cgro
         daemon.wait_round(lambda values: values.family("drops")["lost_samples"] and
                           samples_in(values), "samples after the loss")
     os.kill(workload.pid, signal.SIGSTOP)
-    daemon.wait_round(lambda values: not samples_in(values), "the last samples")
+    daemon.wait_named()
 
     rounds = daemon.rounds()
     taken = sum(map(samples_in, rounds))
@@ -307,6 +307,7 @@ def test_a_reused_pid_gets_the_new_programs_names(collectd, cgroup, spawn):
     reuse_pid(spawn, old, [second], cgroup.wrap)
     os.kill(daemon.pid, signal.SIGCONT)
     daemon.wait_round(lambda values: share_of(values, "new-new_beat") > 50, "the second program")
+    daemon.wait_named()
     assert not share_of(daemon.wait_round(samples_in), "old")
     for values in daemon.rounds():
         assert not share_of(values, "new-old_beat") and not share_of(values, "old-new_beat")

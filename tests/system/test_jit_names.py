@@ -99,8 +99,6 @@ def test_a_child_that_was_already_running_is_named_from_its_own_jitdump(prefix, 
     daemon = watch(collectd, cgroup)
     jit.stdin.write(b"\n")
     assert jit.stdout.readline() == b"ran\n"
-    daemon.wait_round()
-    daemon.wait_round()
     assert_all_named(stop_and_read(daemon))
 
 
@@ -114,7 +112,6 @@ def test_a_map_is_no_longer_read_as_root_once_its_process_has_given_that_up(spaw
     for _ in range(4):
         daemon.wait_round()
     jit.communicate(b"\n")
-    daemon.wait_round()
     leaves = stop_and_read(daemon).leaves()
     assert leaves["[jit]"] >= 40 and not [name for name in leaves if name.startswith("compiled_")]
 
@@ -128,12 +125,10 @@ def test_a_snapshot_has_the_names_that_came_intervals_later(listing, spawn, coll
                 stdout=subprocess.PIPE)
     forget_map(cleanup, jit.pid)
     assert jit.stdout.readline() == b"ran\n"
-    daemon.wait_round()
-    daemon.wait_round()
+    daemon.wait_named()
     assert any(name.startswith("toy_jit-_jit_-") for values in daemon.rounds()
                for name in values.family("function_self", "cpu-all"))
     jit.communicate(b"\n")
-    daemon.wait_round()
     assert_all_named(stop_and_read(daemon))
 
 

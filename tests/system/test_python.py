@@ -308,8 +308,7 @@ def test_a_forked_worker_has_python_frames_from_its_first_request():
     with Stage() as stage:
         stage.watch("Frequency 49", "<Waits>\nEnable false\n</Waits>")
         stage.start(DEBIAN, "-c", WORKER, gated=True)
-        for _ in range(3):
-            stage.daemon.wait_round()
+        stage.daemon.wait_named()
         stacks = stage.stacks()
     assert_always(stacks, ["deflate"], *frames("serve", "work", file="<string>"))
 

@@ -276,8 +276,10 @@ def test_loads_name_the_function_that_waits_longest_not_most_often(collectd, spa
 def test_a_storm_of_page_faults_is_sampled_sparingly_and_weighed_truly(collectd, spawn):
     workload = spawn([sys.executable, "-c", FAULTING])
     daemon = collectd(f'Target "pid" {workload.pid}\n<Stacks>\nEvent "page-faults"\n</Stacks>')
-    daemon.wait_until(lambda: len(daemon.rounds()) >= 7, "seven intervals")
-    intervals = daemon.rounds()[2:]
+    daemon.wait_named()
+    first = len(daemon.rounds()) - 1
+    daemon.wait_until(lambda: len(daemon.rounds()) >= first + 5, "five intervals")
+    intervals = daemon.rounds()[first:]
     faults = [interval.family("events")["page_faults"] for interval in intervals]
     counts = [interval.family("stack", "page_faults-all", "count") for interval in intervals[1:]]
     assert sum(count["weight"] for count in counts) == pytest.approx(faults[-1] - faults[0], rel=.2)
@@ -316,8 +318,7 @@ def test_max_cpu_percent_is_kept_and_told_of_and_weights_stay_right(collectd, sp
     assert own_cpu_seconds(daemon) - spent < percent / 100 * (time.monotonic() - began + 2)
 
     workload.send_signal(signal.SIGSTOP)
-    daemon.wait_round(lambda interval: interval.family("stack", "cpu-all").get("samples") == 0,
-                      "the last samples")
+    daemon.wait_named()
     lost = daemon.rounds()[-1].family("drops")["lost_samples"] / 9999
     assert total(daemon, "weight") + lost == pytest.approx(cpu_seconds(workload.pid), rel=0.15)
     assert total(daemon, "samples") < 9999 * total(daemon, "weight") / 1.5

@@ -93,8 +93,7 @@ def test_flushes_within_an_interval_take_no_sample_from_its_values(collectd, spa
     while status.read_text().split()[15] == "0":  # The user time of ended children.
         time.sleep(0.25)  # A flush passes over a stretch of under 0.2 s.
         flush(daemon, directory)
-    daemon.wait_round()
-    daemon.wait_round(lambda values: dispatched_samples([values]) == 0)
+    daemon.wait_named()
     flush(daemon, directory)
     written = report_json(directory)["events"]["cpu"]["samples"]
     assert written == dispatched_samples(daemon.rounds()) > 100

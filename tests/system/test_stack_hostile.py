@@ -166,7 +166,7 @@ def test_a_program_swapped_for_something_else_gives_a_short_stack():
     for name in swaps:
         assert stacks.of(name).through(CUT, name).total() >= 10
     assert not stacks.frames() & {"leaf", "secret_name"}
-    assert stage.last_round.family("drops")["unreadable_files"] >= len(swaps)
+    assert stage.daemon.rounds()[-1].family("drops")["unreadable_files"] >= len(swaps)
 
 
 def test_files_truncated_under_us_do_no_harm(stage):
@@ -175,7 +175,7 @@ def test_files_truncated_under_us_do_no_harm(stage):
 
 
 def test_the_damage_is_counted_and_others_are_unharmed(stage):
-    drops = stage.last_round.family("drops")
+    drops = stage.daemon.rounds()[-1].family("drops")
     refused_rules, damaged_tables, million, run_only = 3, 2, 1, 1
     assert drops["unreadable_files"] >= (refused_rules + damaged_tables + million + run_only
                                          + len(BAD_MAPS))

@@ -198,8 +198,7 @@ def test_samples_go_to_the_task_that_was_running(collectd, spawn, socket, cgroup
         </Tasks>""", interval=0.5))
     process = spawn(cgroup.wrap(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert process.stdout.readline() == b"done\n"
-    for _ in range(3):
-        daemon.wait_round()
+    daemon.wait_named()
     daemon.stop()
 
     profiles = daemon.directory / "cpustall"

@@ -45,6 +45,7 @@ def test_threads_are_counted_by_what_they_wait_for_in_their_own_scope(collectd, 
     busy, other, empty = (f"cgroup-{itt.series_name(each.path, None)}"
                           for each in (busy, other, empty))
     daemon.wait_round(lambda values: values.family("wait", busy).get("network", 0) > 1.5)
+    daemon.wait_named()
     rounds = next_rounds(daemon, 6)
     # On a busy machine, some of their time goes to the run queue.
     slack = 0.3 + mean(rounds, "wait", "run_queue")
