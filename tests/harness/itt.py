@@ -15,7 +15,7 @@ import pytest
 from harness import conda_forge
 from harness.collectd import Collectd
 from harness.paths import BUILD, SOURCE
-from harness.processes import wait_for
+from harness.processes import thread_files, wait_for
 from harness.programs import compile_program
 
 COLLECTOR = BUILD / ".libs" / "libcpustall-itt.so"
@@ -110,8 +110,7 @@ def shared_daemon(tmp_path_factory, settings=NO_BUCKETS, tasks="", interval=0.25
 @contextlib.contextmanager
 def stopped(daemon):
     def all_stopped():
-        return all(stat.read_text().rsplit(") ", 1)[1][0] == "T"
-                   for stat in Path(f"/proc/{daemon.pid}/task").glob("*/stat"))
+        return all(stat.rsplit(") ", 1)[1][0] == "T" for stat in thread_files(daemon.pid, "stat"))
     os.kill(daemon.pid, signal.SIGSTOP)
     try:
         wait_for(all_stopped, "collectd to stand still")

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 import uuid
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -55,10 +56,32 @@ def cpu_seconds(pid):
     return time.clock_gettime(process_cpu_clock)
 
 
+def read_each(directory, read):
+    """By number, of the threads or descriptors that do not go away while they are listed."""
+    found = {}
+    for entry in Path(directory).iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            found[int(entry.name)] = read(entry)
+    return found
+
+
+def open_files(pid):
+    """By descriptor."""
+    return read_each(f"/proc/{pid}/fd", os.readlink)
+
+
+def thread_files(pid, file, name="*"):
+    """That file of /proc for each thread whose name matches the pattern."""
+    threads = read_each(f"/proc/{pid}/task", lambda thread: ((thread / "comm").read_text(),
+                                                             (thread / file).read_text()))
+    return [text for comm, text in threads.values() if fnmatchcase(comm.rstrip("\n"), name)]
+
+
 def thread_cpu_seconds(pid, name):
-    [thread] = [task for task in Path(f"/proc/{pid}/task").iterdir()
-                if (task / "comm").read_text() == f"{name}\n"]
-    return int((thread / "schedstat").read_text().split()[0]) / 1e9
+    """Of the threads whose name matches the pattern."""
+    schedstats = thread_files(pid, "schedstat", name)
+    assert schedstats, f"no thread is called {name}"
+    return sum(int(text.split()[0]) for text in schedstats) / 1e9
 
 
 def children(pid):

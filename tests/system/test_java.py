@@ -10,7 +10,7 @@ import pytest
 
 from harness.command import cpustall
 from harness.java import is_java_method, java, jdk
-from harness.processes import wait_for
+from harness.processes import open_files, wait_for
 from harness.paths import sanitizers
 from harness.profiles import parse_folded, read_stacks, samples_so_far, stop_and_read
 
@@ -192,8 +192,7 @@ def assert_only_native_frames(daemon):
 def test_runtimes_false_leaves_memory_alone(spawn, collectd):
     daemon = watch(collectd, spawn(java(17, "Relay", 600)), "Runtimes false")
     wait_for_function(daemon, "-_jit_-")
-    descriptors = Path(f"/proc/{daemon.pid}/fd")
-    assert not [link for link in descriptors.iterdir() if link.resolve().name == "mem"]
+    assert not [name for name in open_files(daemon.pid).values() if name.endswith("/mem")]
     assert_only_native_frames(daemon)
 
 

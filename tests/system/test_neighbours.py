@@ -3,12 +3,12 @@ import re
 import resource
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from harness.paths import CLI, sanitizers
 from harness.pmu_sim import Machine
+from harness.processes import open_files, thread_files
 from harness.programs import compile_program
 
 HARD_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -28,10 +28,6 @@ while True:
 
 def soft_limit(pid):
     return resource.prlimit(pid, resource.RLIMIT_NOFILE)[0]
-
-
-def descriptors(pid):
-    return [int(entry.name) for entry in Path(f"/proc/{pid}/fd").iterdir()]
 
 
 @pytest.fixture
@@ -75,11 +71,11 @@ def test_the_descriptor_limit_rises_only_as_far_as_needed(collectd, tmp_path, cp
     daemon = collectd("", interval=0.25, **machine.options(wrapper=["prlimit", "--nofile=1024:"]))
     health = daemon.wait_round().family("health")
     assert [health[signal] for signal in ("counters", "stacks", "memloads")] == [1, 1, 1]
-    highest = max(descriptors(daemon.pid))
+    highest = max(open_files(daemon.pid))
     assert 1024 + 20 * cpus < highest < soft_limit(daemon.pid) <= highest + 300
     # Mapping the rings borrowed another real user.
-    users = {tuple(re.search(r"^Uid:(.*)", status.read_text(), re.M)[1].split())
-             for status in Path(f"/proc/{daemon.pid}/task").glob("*/status")}
+    users = {tuple(re.search(r"^Uid:(.*)", status, re.M)[1].split())
+             for status in thread_files(daemon.pid, "status")}
     assert users == {("0",) * 4}
 
 

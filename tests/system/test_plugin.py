@@ -11,7 +11,7 @@ import pytest
 from harness.collectd import Collectd
 from harness.paths import BUILD, PLUGIN_DIR, SOURCE
 from harness.pmu_sim import Machine
-from harness.processes import wait_for
+from harness.processes import children, wait_for
 from harness.programs import sample_workload
 
 PLUGIN = PLUGIN_DIR / "cpustall.so"
@@ -40,16 +40,12 @@ def test_the_symbolizer_outlasts_signals_to_the_whole_unit(collectd, spawn):
     """systemd signals every process of a unit, and the last snapshot still needs its names."""
     daemon = collectd(f'Target "pid" {spawn([sample_workload()]).pid}', interval=0.2)
     daemon.wait_round(has_function, "the workload's function")
-
-    def children():
-        return [int(pid) for file in Path(f"/proc/{daemon.pid}/task").glob("*/children")
-                for pid in file.read_text().split()]
-    [symbolizer] = children()
+    [symbolizer] = children(daemon.pid)
     for number in signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP:
         os.kill(symbolizer, number)
     seen = len(daemon.rounds())
     daemon.wait_until(lambda: len(daemon.rounds()) > seen + 2, "more intervals")
-    assert children() == [symbolizer] and not daemon.messages("started again")
+    assert children(daemon.pid) == [symbolizer] and not daemon.messages("started again")
     assert "State:\tZ" not in Path(f"/proc/{symbolizer}/status").read_text()
     daemon.stop()
     wait_for(lambda: not Path(f"/proc/{symbolizer}/exe").exists(), "the symbolizer's end")

@@ -13,7 +13,7 @@ from struct import pack
 import pytest
 
 from harness.paths import CLI, SOURCE
-from harness.processes import require_bpf, wait_for
+from harness.processes import open_files, require_bpf, wait_for
 from harness.profiles import CUT, Stacks, parse_folded, read_stacks
 from harness.scenes import Stage
 
@@ -272,8 +272,7 @@ def test_an_unknown_version_gets_native_frames_and_one_message(tmp_path):
 
 
 def programs_loaded_by(pid):
-    return sum("bpf-prog" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()
-               if int(fd.name) >= 1024)
+    return sum("bpf-prog" in name for fd, name in open_files(pid).items() if fd >= 1024)
 
 
 @pytest.mark.parametrize("runtimes", [True, False])

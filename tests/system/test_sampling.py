@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
@@ -15,7 +14,7 @@ from harness.command import report_json
 from harness.pmu_figures import Load
 from harness.pmu_models import Guest
 from harness.pmu_sim import Machine
-from harness.processes import cpu_seconds
+from harness.processes import children, cpu_seconds, thread_cpu_seconds
 from harness.programs import compile_program, sample_workload
 
 FAST = "<Stacks>\nFrequency 499\n{}\n</Stacks>"
@@ -297,11 +296,7 @@ def test_an_event_that_this_cpu_lacks_is_reported_and_the_rest_runs(collectd, sp
 
 def own_cpu_seconds(daemon):
     """Of the plugin's threads and of what it started, by the kernel's account."""
-    tasks = [*Path(f"/proc/{daemon.pid}/task").iterdir()]
-    children = [int(pid) for task in tasks for pid in (task / "children").read_text().split()]
-    return sum(map(cpu_seconds, children)) + sum(
-        int((task / "schedstat").read_text().split()[0]) / 1e9
-        for task in tasks if (task / "comm").read_text().startswith("cpustall"))
+    return sum(map(cpu_seconds, children(daemon.pid))) + thread_cpu_seconds(daemon.pid, "cpustall*")
 
 
 def test_max_cpu_percent_is_kept_and_told_of_and_weights_stay_right(collectd, spawn, cgroup):

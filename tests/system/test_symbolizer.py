@@ -11,7 +11,7 @@ import pytest
 
 from harness.paths import BUILD, CLI, PLUGIN_DIR, sanitizers
 from harness.pmu_sim import Machine
-from harness.processes import children, cpu_seconds, wait_for
+from harness.processes import children, cpu_seconds, open_files, thread_files, wait_for
 from harness.profiles import CUT
 from harness.scenes import AS_NOBODY, Stage, assert_mostly, library, scenes_program
 
@@ -31,12 +31,6 @@ def symbolizer_of(daemon):
     return pid
 
 
-def open_files(pid):
-    """Descriptors come and go while they are listed."""
-    return subprocess.run(["find", f"/proc/{pid}/fd", "-type", "l", "-printf", r"%l\n"],
-                          capture_output=True, text=True).stdout.splitlines()
-
-
 def test_neither_the_plugin_nor_the_command_links_a_parser():
     for file in PLUGIN_DIR / "cpustall.so", CLI:
         assert not re.findall(r"lib(?:elf|dw|lzma|unwind)\S*", subprocess.check_output(
@@ -50,16 +44,17 @@ def test_it_has_a_user_of_its_own_and_no_privileges(stage):
     stage.start(stage.install("program"), "plain")
     stage.settle()
     pid = symbolizer_of(stage.daemon)
-    for thread in Path(f"/proc/{pid}/task").iterdir():
-        status = dict(re.findall(r"(\w+):\s*?(.*)", (thread / "status").read_text()))
+    for text in thread_files(pid, "status"):
+        status = dict(re.findall(r"(\w+):\s*?(.*)", text))
         assert set(status["Uid"].split() + status["Gid"].split()) == {"65529"}
         assert not status["Groups"].strip()
         assert {int(value, 16) for key, value in status.items() if key.startswith("Cap")} == {0}
         assert (int(status["NoNewPrivs"]), int(status["Seccomp"])) == (1, 2)
     limit = re.search(r"address space +(\w+)", Path(f"/proc/{pid}/limits").read_text())[1]
     assert sanitizers() or int(limit) < 512 << 20
-    assert str(stage.directory / "program") in open_files(pid)
-    assert not [name for name in open_files(pid) if "perf_event" in name or "collectd.log" in name]
+    names = open_files(pid).values()
+    assert str(stage.directory / "program") in names
+    assert not [name for name in names if "perf_event" in name or "collectd.log" in name]
 
 
 def test_a_file_is_open_once_whoever_maps_it_and_whenever(stage):
@@ -70,7 +65,7 @@ def test_a_file_is_open_once_whoever_maps_it_and_whenever(stage):
     stage.start(program, "plain")
     stage.start(*AS_NOBODY, program, "plain")
     stage.settle()
-    names = [Path(name).name for name in open_files(symbolizer_of(stage.daemon))]
+    names = [Path(name).name for name in open_files(symbolizer_of(stage.daemon)).values()]
     assert (names.count("shared"), names.count("libc.so.6")) == (1, 1)
 
 
@@ -81,10 +76,10 @@ def test_a_mount_is_not_kept_busy_once_its_programs_have_ended(stage):
         program = shutil.copy(scenes_program(), f"{mount}/visitor")
         process = stage.start(program, "plain")
         stage.settle()
-        assert program in open_files(pid)
+        assert program in open_files(pid).values()
         process.kill()
         process.wait()
-        wait_for(lambda: program not in open_files(pid), "the file to be closed")
+        wait_for(lambda: program not in open_files(pid).values(), "the file to be closed")
     assert_mostly(stage.stacks().of("visitor"), *PLAIN)
 
 

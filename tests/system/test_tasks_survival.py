@@ -8,6 +8,7 @@ import pytest
 
 from harness import itt
 from harness.itt import expect_counts, figures
+from harness.processes import open_files
 
 
 @pytest.fixture
@@ -94,8 +95,8 @@ def test_a_program_may_take_our_descriptors(daemon, script, command):
     script("start_background", word=command)
     daemon.wait_until(lambda: any(figures(daemon, f"script.{command}")), "the first tasks")
     script(command)
-    daemon.wait_until(lambda: any("cpustall-itt" in os.readlink(link) for link in
-                                  Path(f"/proc/{script.process.pid}/fd").iterdir()), "a new region")
+    daemon.wait_until(lambda: any("cpustall-itt" in name for name in
+                                  open_files(script.process.pid).values()), "a new region")
     [count] = script("stop_background")
     if command == "reuse_descriptors":
         script("check_descriptors")

@@ -2,7 +2,6 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -10,6 +9,7 @@ from harness import itt
 from harness.command import cpustall
 from harness.java import java
 from harness.paths import CLI
+from harness.processes import thread_files
 from harness.profiles import CUT, parse_folded
 from harness.waits import (CpuCgroup, mean, needs_psi, needs_whole_stacks, next_rounds, scene,
                            start_scene, watch_mixed_waits)
@@ -178,7 +178,7 @@ def test_idle_threads_fade_but_one_stuck_on_a_disk_or_a_mutex_stays(collectd, sp
 
 def queued_ns(pid):
     """In the run queue so far, and the time slices that ended those waits."""
-    totals = [path.read_text().split() for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
+    totals = [text.split() for text in thread_files(pid, "schedstat")]
     return sum(int(total[1]) for total in totals), sum(int(total[2]) for total in totals)
 
 
@@ -246,8 +246,7 @@ def test_turned_off_there_is_no_series_and_no_thread(collectd, cgroup):
     values = daemon.wait_round()
     assert not values.instances("pressure") | values.instances("wait")
     assert "waits" not in values.family("health")
-    assert "cpustall-waits\n" not in [path.read_text() for path
-                                      in Path(f"/proc/{daemon.pid}/task").glob("*/comm")]
+    assert "cpustall-waits\n" not in thread_files(daemon.pid, "comm")
 
 
 @pytest.mark.sanitized
