@@ -206,9 +206,12 @@ static double complete_stacks_percent(const struct profile *profile) {
   return all ? 100.0 * (double)complete / (double)all : NAN;
 }
 
-/* The span is measured by the monotonic clock, so it stays true when the wall clock steps. */
+/* The span is measured by the monotonic clock, so it stays true when the wall clock steps. It ends
+ * at `now_ns`, when its samples were asked for, however long their names have taken since. */
 static void label(struct monitor *monitor, struct recording *recording, uint64_t now_ns) {
-  recording->end_ns = clock_wall_ns();
+  uint64_t since_ns = clock_monotonic_ns() - now_ns;
+  uint64_t wall_ns = clock_wall_ns();
+  recording->end_ns = wall_ns - SMALLER(since_ns, wall_ns);
   recording->start_ns =
       recording->end_ns - SMALLER(now_ns - monitor->last_recording_ns, recording->end_ns);
   monitor->last_recording_ns = now_ns;

@@ -11,7 +11,7 @@
 /* The configuration allows 64 groups of 16 events, beside our own. */
 #define RECORDING_COUNTERS_MAX 2048
 
-/* The times of one daemon's consecutive recordings meet to within this, even after a slow read. */
+/* The times of one daemon's consecutive recordings meet to within this, in any stored snapshot. */
 #define RECORDING_SEAM_NS (2 * NS_PER_S)
 
 /* A counter value of the whole target, in a form that adds up. For an event, `sum` is its count;

@@ -80,7 +80,7 @@ def test_a_command_has_threads_and_a_timeline():
     cpu = json.loads(output)["events"]["cpu"]
     assert [bar["thread"] for bar in cpu["threads"]] == ["late"]
     timeline = cpu["timeline"]
-    assert sum(timeline["rates"]) * timeline["step_ns"] == pytest.approx(cpu["weight"], rel=0.05)
+    assert sum(timeline["rates"]) * timeline["step_ns"] == pytest.approx(cpu["weight"], rel=0.01)
 
 
 def test_a_capture_names_threads_by_its_own_records_alone(tmp_path):

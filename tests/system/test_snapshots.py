@@ -67,7 +67,7 @@ def test_flush_and_shutdown_write_what_was_dispatched(collectd, plugin):
     files = snapshots_in(directory)
     assert stat.S_IMODE(directory.stat().st_mode) == 0o700
     assert {stat.S_IMODE(path.stat().st_mode) for path in directory.iterdir()} == {0o600}
-    assert load(files[1])["start_ns"] == pytest.approx(first["end_ns"], abs=4e8)
+    assert load(files[1])["start_ns"] == pytest.approx(first["end_ns"], abs=1e6)
     assert sum(named_stacks(first).values()) >= dispatched
     written = sum(sum(named_stacks(load(path)).values()) for path in files)
     assert report_json(directory)["events"]["cpu"]["samples"] == written
