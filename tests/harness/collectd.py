@@ -14,6 +14,7 @@ COLLECTD = "/usr/sbin/collectd"
 STOCK_PLUGIN_DIR = "/usr/lib/collectd"
 TYPES_DB = "/usr/share/collectd/types.db"
 VALUE_PREFIX = "write_log values:"
+FAVOURED_NICE = "-15"
 
 
 class Round(dict):
@@ -36,11 +37,13 @@ class Collectd:
     """Use it in a `with`. `plugin` is the body of our block and `extra` any further configuration.
 
     `wrapper` is a command prefix that ends in an exec, and `preload` a list of libraries for
-    collectd alone. With `capture` off, values go only to the writers in `extra`.
+    collectd alone. With `capture` off, values go only to the writers in `extra`. A `favoured`
+    one gets the CPU before other tests, which could starve it until its samples give up on names.
     """
 
     def __init__(self, directory, plugin, *, extra="", interval=1, hostname="test", wrapper=(),
-                 preload=(), env=None, daemonize=False, capture=True, plugin_dir=PLUGIN_DIR):
+                 preload=(), env=None, daemonize=False, capture=True, plugin_dir=PLUGIN_DIR,
+                 favoured=False):
         self.directory = Path(directory)
         self.directory.mkdir(parents=True, exist_ok=True)
         self.config = self.directory / "collectd.conf"
@@ -48,6 +51,7 @@ class Collectd:
         self.pid_file = self.directory / "collectd.pid"
         self.output_file = self.directory / "output.txt"
         self.daemonize = daemonize
+        self.favoured = favoured
         self.process = self.pid = None
         self._rounds, self._messages, self._others, self._offset = [], [], [], 0
         write_log = 'LoadPlugin write_log\n<Plugin write_log>\nFormat JSON\n</Plugin>'
@@ -82,6 +86,8 @@ class Collectd:
         libraries = [*sanitizer_runtime(), *map(str, preload)]
         if libraries:
             settings["LD_PRELOAD"] = ":".join(libraries)
+        if favoured:
+            wrapper = ["nice", "-n", FAVOURED_NICE, *wrapper]
         self.command = [*map(str, wrapper), "env", *(f"{k}={v}" for k, v in settings.items()),
                         COLLECTD, "-C", str(self.config), *([] if daemonize else ["-f"])]
 
@@ -90,6 +96,9 @@ class Collectd:
             self.process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=output,
                                             stderr=output, start_new_session=True)
         self.pid = self.process.pid
+        if self.favoured:  # Where sessions are scheduled as groups, nice is not enough.
+            with contextlib.suppress(OSError):
+                Path(f"/proc/{self.pid}/autogroup").write_text(FAVOURED_NICE)
         if self.daemonize:
             assert self.process.wait(30) == 0, self.report()
             self.pid = int(wait_for(lambda: self.pid_file.exists() and self.pid_file.read_text(),

@@ -96,7 +96,7 @@ class Stage(contextlib.ExitStack):
         self.callback(Path(f"/tmp/perf-{process.pid}.map").unlink, missing_ok=True)
         return process
 
-    def watch(self, stacks="", plugin="", wrapper=(), **options):
+    def watch(self, stacks="", plugin="", **options):
         self.daemon = self.enter_context(Collectd(self.directory / "collectd", f"""
             Target "cgroup" "{self.cgroup.path}"
             MaxCpuPercent 100
@@ -104,11 +104,7 @@ class Stage(contextlib.ExitStack):
             <Stacks>
               Frequency 999
               {stacks}
-            </Stacks>""", interval=0.5, wrapper=["nice", "-n", "-15", *wrapper], **options))
-        # Dozens of programs start at once here, and would starve the thread that reads their files
-        # until samples gave up waiting. Where sessions are scheduled as groups, nice is not enough.
-        with contextlib.suppress(OSError):
-            Path(f"/proc/{self.daemon.pid}/autogroup").write_text("-15")
+            </Stacks>""", interval=0.5, favoured=True, **options))
         self.daemon.wait_round(lambda values: values.family("health").get("stacks") == 1)
 
     def finish(self):

@@ -131,7 +131,7 @@ def test_collectd_names_a_stripped_service_that_is_gone_from_the_disk(spawn, col
     service = spawn([program, "inlined", 600000])
     program.unlink()
     daemon = collectd(f'Target "pid" {service.pid}\nMaxCpuPercent 100\n'
-                      "<Stacks>\nFrequency 999\n</Stacks>", interval=0.5)
+                      "<Stacks>\nFrequency 999\n</Stacks>", interval=0.5, favoured=True)
     daemon.wait_round(lambda values: any(
         name.startswith("service-main_leaf-") and percent > 80
         for name, percent in values.family("function_self", "cpu-all").items()), "the name")

@@ -64,7 +64,7 @@ def watch(collectd, process, stacks=""):
         <Stacks>
           Frequency {frequency}
           {stacks}
-        </Stacks>""", interval=0.25)
+        </Stacks>""", interval=0.25, favoured=True)
 
 
 def wait_for_function(daemon, pattern):

@@ -85,7 +85,7 @@ def test_run_gives_earlier_seconds_the_names_that_are_listed_at_exit(cleanup, tm
 
 def watch(collectd, cgroup):
     daemon = collectd(f'Target "cgroup" "{cgroup.path}"\nMaxCpuPercent 100\n'
-                      "<Stacks>\nFrequency 999\n</Stacks>", interval=0.25)
+                      "<Stacks>\nFrequency 999\n</Stacks>", interval=0.25, favoured=True)
     daemon.wait_round(lambda values: values.family("health").get("stacks") == 1)
     return daemon
 

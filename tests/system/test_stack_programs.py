@@ -27,7 +27,7 @@ def watch(collectd, process, frequency=999, stacks=""):
         <Stacks>
           Frequency {frequency}
           {stacks}
-        </Stacks>""", interval=0.5)
+        </Stacks>""", interval=0.5, favoured=True)
 
 
 def share(rounds, family, pattern, instance="cpu-all"):

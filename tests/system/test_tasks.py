@@ -195,7 +195,7 @@ def test_samples_go_to_the_task_that_was_running(collectd, spawn, socket, cgroup
         </Stacks>
         <Tasks>
           Socket "{socket}"
-        </Tasks>""", interval=0.5))
+        </Tasks>""", interval=0.5, favoured=True))
     process = spawn(cgroup.wrap(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert process.stdout.readline() == b"done\n"
     daemon.wait_named()
