@@ -182,14 +182,14 @@ def test_a_cpu_that_went_offline_never_counts_again(tmp_path):
     command = ["perf", "stat", "-x;", "-a", "-A", "-I", "100", "-e", "cycles"]
     with running(machine.command(command, sanitized=False), stderr=subprocess.PIPE,
                  text=True) as process:
-        def interval():
-            rows = [process.stderr.readline().split(";") for _ in range(2)]
-            return {row[1]: row[2].isdigit() for row in rows}
-        assert interval() == {"CPU0": True, "CPU2": True}
+        def counted():
+            """CPUs 0 and 2, by their order: perf leaves out the name of one that is offline."""
+            return ["<not counted>" not in process.stderr.readline() for _ in range(2)]
+        assert counted() == [True, True]
         machine.set_online([2], False)
         machine.set_online([2], True)
-        wait_for(lambda: interval() == {"CPU0": True, "CPU2": False}, "CPU 2 to stop")
-        assert interval() == {"CPU0": True, "CPU2": False}
+        wait_for(lambda: counted() == [True, False], "CPU 2 to stop")
+        assert counted() == [True, False]
 
 
 def test_perf_records_every_played_load_through_a_small_ring(tmp_path):
