@@ -137,7 +137,7 @@ def test_a_timeline_follows_inlined_functions(tmp_path):
     cpu = json.loads((tmp_path / "report.json").read_text())["events"]["cpu"]
     row = cpu["timeline"]["functions"][0]
     assert row["function"] == TOTAL
-    assert 0.55 < row["rates"][0] / cpu["timeline"]["rates"][0] < 0.9
+    assert 0.55 < sum(row["rates"]) / sum(cpu["timeline"]["rates"]) < 0.9
 
 
 @pytest.mark.sanitized
