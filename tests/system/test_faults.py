@@ -74,18 +74,24 @@ def live_through_faults(daemon):
         return daemon.messages("cannot start, so nothing is measured")
 
     def settled():
-        calm = len([*itertools.takewhile(lambda line: line[0] == "interval",
-                                         reversed(reported(daemon)))])
-        last = daemon.rounds()[-1]
+        """Reads the log only when it must, since a starved reader falls ever further behind."""
+        kinds = [line[0] for line in reported(daemon)]
+        if "interval" not in kinds:
+            return gave_up()
+        calm = len([*itertools.takewhile(lambda kind: kind == "interval", reversed(kinds))])
+        rounds = daemon.rounds() if calm >= 4 else []
+        if not rounds:
+            return False
+        last = rounds[-1]
         named = not samples_in(last) or share_of(last, "metronome-beat")
         if all_well(last):
             return calm >= (4 if named else 20)
         # Only a failure in start-up may leave a signal off for good.
-        return calm >= 20 and reported(daemon)[0][0] == "failed"
+        return calm >= 20 and kinds[0] == "failed"
 
     with daemon:
         daemon.wait_until(daemon.other_values, "another plugin's values")
-        daemon.wait_until(lambda: gave_up() or daemon.rounds() and settled(), "the faults to end")
+        daemon.wait_until(settled, "the faults to end")
         if gave_up():  # collectd goes on, and owns up with status 1 when it is stopped.
             daemon.process.terminate()
             assert daemon.process.wait(60) in (0, 1), daemon.report()
