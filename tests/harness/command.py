@@ -10,8 +10,9 @@ def cpustall(*arguments, status=0, machine=None, **options):
     command = [str(word) for word in [CLI, *arguments]]
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
+    # Where sessions are scheduled as groups, ours shares one turn among all the tests' helpers.
     result = subprocess.run(machine.command(command) if machine else command, capture_output=True,
-                            timeout=120, **options)
+                            timeout=120, start_new_session=True, **options)
     result.stdout = result.stdout.decode(errors="replace")
     result.stderr = result.stderr.decode(errors="replace")
     assert status in (None, result.returncode), result.stdout + result.stderr
