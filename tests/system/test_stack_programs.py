@@ -50,11 +50,15 @@ def test_a_known_split_comes_out_within_three_points(spawn, collectd):
     daemon.wait_until(lambda: samples_so_far(daemon) >= 5000, "5,000 samples", timeout=120)
     rounds = daemon.rounds()
     assert share(rounds, "function_total", "sample_workload-main") > 99
-    for (caller, leaf), percent in SPLIT.items():
-        for family, frames in (("function_self", leaf), ("function_total", leaf),
-                               ("stack", f".*main__{caller}__{leaf}")):
-            measured = share(rounds, family, f"sample_workload-{frames}")
-            assert measured == pytest.approx(percent, abs=3), (family, frames)
+    for family, frames in (("function_total", "{1}"), ("function_self", "{1}"),
+                           ("stack", ".*main__{0}__{1}")):
+        shares = {calls: share(rounds, family, "sample_workload-" + frames.format(*calls))
+                  for calls in SPLIT}
+        # The split is of the program's own code. Interrupts count in its totals alone.
+        own = sum(shares.values())
+        assert own > (99 if family == "function_total" else 90), family
+        assert {calls: 100 * percent / own for calls, percent in shares.items()} == pytest.approx(
+            SPLIT, abs=3), family
 
 
 def test_redis_under_load_has_named_stacks_that_reach_main(spawn, collectd, cleanup):
