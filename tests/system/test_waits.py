@@ -189,8 +189,10 @@ def test_a_quota_above_a_cgroup_shows_as_throttling_and_in_the_run_queue(collect
     free = cleanup.enter_context(CpuCgroup())
     start_scene(spawn, free.wrap(scene("pool", 0, 0)))
     slice_.set_quota(0.02)
-    # It needs a quarter of a CPU.
-    process = start_scene(spawn, service.wrap(scene("service", 1, 7000)))
+    # It needs a quarter of a CPU. The kernel averages pressure over the CPUs that a cgroup uses, so
+    # a thread that moves between two shows half of its waiting.
+    pinned = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    process = start_scene(spawn, service.wrap([*pinned, *scene("service", 1, 7000)]))
     daemon = collectd(watching(f'"pid" {process.pid}', 50, f'Cgroup "{free.path}"'),
                       interval=0.5)
     rounds = next_rounds(daemon, 4)
