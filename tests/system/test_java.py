@@ -112,7 +112,8 @@ def test_a_method_keeps_its_name_in_the_entry_barrier(tmp_path):
 
 @x86_only
 def test_a_virtual_thread_shows_on_its_carrier(tmp_path):
-    whole = assert_relay_is_true(run(java(21, "Relay", 0.5, "virtual"), tmp_path))
+    """Warming up leaves a dozen samples unnamed, which would be 2% of half a second's."""
+    whole = assert_relay_is_true(run(java(21, "Relay", 1.5, "virtual"), tmp_path))
     assert whole.through("java.util.concurrent.ForkJoinWorkerThread.run").total() == whole.total()
 
 

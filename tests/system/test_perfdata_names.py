@@ -62,7 +62,7 @@ def capture_of_major_part(path):
 @pytest.mark.sanitized
 def test_a_rebuilt_program_is_unwound_and_named_from_perfs_cache(tmp_path):
     program = Path(shutil.copy(compile_program("spin_for.c"), tmp_path))
-    perf_record("--call-graph dwarf,2048", program, 150)
+    perf_record("--call-graph dwarf,2048", program, 600)
     program.unlink()
     shutil.copy(compile_program("spin_for.c", "-Dmajor_part=impostor"), program)
     folded = report_folded("perf.data")
