@@ -97,7 +97,8 @@ def test_busy_cpus_is_the_targets_cpu_time(collectd, spawn):
             busy_seconds += metrics["busy_cpus"] * metrics["seconds_long"]
             clock_seconds += (total - before) / 1e9
         before = total
-    assert 0.6 <= before / 1e9 < 0.9, "the program spins for 0.6 s of its own CPU time"
+    # The program's clock and perf's start and stop a few microseconds apart at each switch.
+    assert 0.59 <= before / 1e9 < 0.9, "the program spins for 0.6 s of its own CPU time"
     assert busy_seconds == pytest.approx(clock_seconds, rel=0.05) and busy_seconds > 0
 
 
