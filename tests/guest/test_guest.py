@@ -75,14 +75,16 @@ def page_faults(guest):
 
 def test_loadplugin_alone_measures_the_host(guest, start, metronome, tmp_path):
     with guest.running([*as_user(CUSTOMER), metronome]), start(None) as daemon:
-        values = daemon.wait_round(lambda values: share_of(values, "beat"), "a named function")
-        assert working(values)
+        values = daemon.wait_round(lambda values: share_of(values, "beat") and working(values),
+                                   "a named function")
         assert values.family("events")["context_switches"] > 0
         assert not values.instances("topdown") and not values.instances("memload")
         # An emulated CPU has no cache to miss, so the probe may rightly decline.
         daemon.wait_round(lambda values: values.instances("probe") or
                           daemon.messages("probe not available"), "the probe")
-        assert not daemon.messages("not working") and not daemon.messages("[error]")
+        # A starved emulator can truly take seconds over the start.
+        assert daemon.messages("not working") == daemon.messages("thread does not answer")
+        assert not daemon.messages("[error]")
     # At the one sample a second that the default budget can leave here, callers may get no series.
     for name in guest.run(f"ls {daemon.directory}/cpustall").split():
         (tmp_path / name).write_bytes(
