@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from bench import stacks as native  # noqa: E402
 from harness.java import is_java_method  # noqa: E402
 from harness.processes import Cgroup, running  # noqa: E402
-from harness.profiles import CUT, stop_and_read  # noqa: E402
+from harness.profiles import CUT, read_stacks  # noqa: E402
 
 WARM_UP_ROUNDS = 10
 LARGEST_STACK_SIZE = 61440
@@ -72,7 +72,7 @@ def sample_deeply(directory, cgroup):
     settings = with_runtimes(LARGEST_STACK_SIZE)
     with native.plugin(directory, cgroup, f"MaxCpuPercent 100\n{settings}") as ours:
         time.sleep(native.INTERVAL)
-        return stop_and_read(ours)
+    return read_stacks(ours.directory / "cpustall")
 
 
 def recorded_leaves(jdk, recording):
