@@ -52,7 +52,7 @@ static enum group_mode mode_of(const struct counter_set *set, size_t index) {
   return turn == set->turns.current ? GROUP_PINNED : GROUP_PINNED_DISABLED;
 }
 
-static void open_group(struct counter_set *set, size_t index, const struct event_member *member) {
+static void open_group(struct counter_set *set, size_t index, struct event_member *member) {
   struct site_group *group = group_on(member, index);
   struct open_failure *failure = &set->failures[index];
   if (!group->wanted || group->group.count > 0 || failure->sites >= FAILURES_MAX)
@@ -61,6 +61,10 @@ static void open_group(struct counter_set *set, size_t index, const struct event
   int node;
   int error =
       group_open(&group->group, set->plan, planned, &member->site, mode_of(set, index), &node);
+  /* A CPU that is going offline refuses even software events before sysfs says so. Left in the
+   * set, its missing groups would read as multiplexing. */
+  if (error == -ENODEV && planned->pmu == PMU_SOFTWARE && member->site.cpu >= 0)
+    member->dead = true;
   if (error == -ESRCH && set->target.kind == TARGET_PID) {
     group->wanted = false;
   } else if (error < 0) {
@@ -71,8 +75,8 @@ static void open_group(struct counter_set *set, size_t index, const struct event
 }
 
 /* A group that is missing on some sites sends nothing, so its descriptors serve others better. */
-static void open_everywhere(struct counter_set *set, size_t index,
-                            const struct event_member *members, size_t count) {
+static void open_everywhere(struct counter_set *set, size_t index, struct event_member *members,
+                            size_t count) {
   struct open_failure *failure = &set->failures[index];
   if (failure->error == -EMFILE && set->backoff > 0)
     return;

@@ -239,6 +239,17 @@ def test_a_cpu_that_returns_is_counted_within_two_intervals(collectd, tmp_path, 
     assert_no_spike(daemon, "cycles", CYCLES_PER_SECOND, "cpu-1")
 
 
+def test_a_cpu_that_is_on_its_way_offline_does_not_read_as_multiplexing(collectd, tmp_path):
+    machine = Machine(tmp_path, "spr", cpus=2)
+    daemon = count(collectd, machine)
+    counted(daemon)
+    machine.after_hotplug.append(lambda: fresh(daemon))  # Its events have gone; sysfs lists it.
+    machine.set_online([1], False)
+    fresh(daemon)
+    assert min(history(daemon, "metric", "coverage_cycles")) == near(1, 0.001)
+    assert not daemon.messages("multiplexed")
+
+
 def test_each_kind_of_core_is_counted_by_its_own_pmu(collectd, tmp_path):
     machine = Machine(tmp_path, "hybrid", cpus=4)
     machine.set_topdown(DEFAULT_TOPDOWN, ipc=0.5, cpus=[2, 3])
