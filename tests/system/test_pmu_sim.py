@@ -184,7 +184,8 @@ def test_a_cpu_that_went_offline_never_counts_again(tmp_path):
                  text=True) as process:
         def counted():
             """CPUs 0 and 2, by their order: perf leaves out the name of one that is offline."""
-            return ["<not counted>" not in process.stderr.readline() for _ in range(2)]
+            rows = [process.stderr.readline().split(";") for _ in range(2)]
+            return [row[row.index("cycles") - 2].isdigit() for row in rows]
         assert counted() == [True, True]
         machine.set_online([2], False)
         machine.set_online([2], True)
